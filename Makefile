@@ -1,0 +1,52 @@
+# Everything is installed into .venv, at the versions in constraints.txt.
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# With no terminal to ask at, missing system packages are installed without a question.
+YES := $$(test -t 0 || echo --yes)
+
+.PHONY: run test test-full lint bench setup pins
+
+run: .venv/installed
+	@exec $(BIN)/sendtrail up $(YES) $(ARGS)
+
+test: setup
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-full: setup
+	$(BIN)/pytest -m slow $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+setup: .venv/installed-dev
+	@$(BIN)/sendtrail setup $(YES)
+
+# Moves every pin to the newest version that pyproject.toml allows.
+pins:
+	rm -rf .venv
+	$(MAKE) .venv/bin/pip
+	$(BIN)/pip install --quiet -e '.[dev]'
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+.venv/bin/pip:
+	@test -n "$(PYTHON)" || { echo "Sendtrail needs Python 3.11 or later." >&2; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null \
+		|| PYTHONPATH=src $(PYTHON) -m sendtrail_local.prerequisites $(YES)
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | .venv/bin/pip
+	$(INSTALL) -e '.[dev]'
+	@touch $@ .venv/installed

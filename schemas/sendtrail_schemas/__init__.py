@@ -1,0 +1,1 @@
+"""The Avro schema and the SQL migrations, as package data."""

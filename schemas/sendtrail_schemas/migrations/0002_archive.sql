@@ -1,0 +1,20 @@
+CREATE TABLE sendtrail.archive (
+    received_at timestamptz NOT NULL,
+    created_at  timestamptz,
+    event_id    text COLLATE "C" PRIMARY KEY,
+    type        text, -- null when the body is no readable event
+    source      text NOT NULL,
+    tenant      text COLLATE "C",
+    email_id    text COLLATE "C",
+    recipients  text[] NOT NULL,
+    tags        jsonb NOT NULL,
+    body        bytea NOT NULL
+);
+
+CREATE INDEX archive_by_time ON sendtrail.archive (received_at);
+CREATE INDEX archive_by_tenant ON sendtrail.archive (tenant, received_at);
+CREATE INDEX archive_by_email ON sendtrail.archive (email_id);
+
+CREATE VIEW sendtrail.events AS
+SELECT event_id, type, created_at, received_at, source, tenant, email_id, recipients, tags, body
+FROM sendtrail.archive;

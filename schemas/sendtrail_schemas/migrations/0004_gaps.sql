@@ -1,0 +1,54 @@
+-- What is known of one email's way to one recipient. Each time is the earliest receipt of such
+-- news, so the row does not depend on the order of arrival.
+CREATE TABLE sendtrail.deliveries (
+    email_created_at timestamptz NOT NULL,
+    sent_at          timestamptz,
+    delayed_at       timestamptz,
+    ended_at         timestamptz, -- any outcome
+    answered_at      timestamptz, -- an outcome that proves a send: delivered or bounced
+    email_id         text COLLATE "C" NOT NULL,
+    recipient        text COLLATE "C" NOT NULL, -- empty when the event named nobody
+    tenant           text COLLATE "C",
+    PRIMARY KEY (email_id, recipient)
+);
+
+CREATE INDEX deliveries_by_age ON sendtrail.deliveries (email_created_at);
+CREATE INDEX deliveries_without_outcome ON sendtrail.deliveries (least(sent_at, delayed_at))
+    WHERE ended_at IS NULL;
+CREATE INDEX deliveries_without_send ON sendtrail.deliveries (answered_at)
+    WHERE sent_at IS NULL AND answered_at IS NOT NULL;
+
+-- The running monitor's setting, so that every reader of the view judges as it does.
+CREATE TABLE sendtrail.gap_policy (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    slo      interval NOT NULL
+);
+
+CREATE VIEW sendtrail.gap_horizon AS
+SELECT watermark,
+       watermark - slo AS overdue_before,
+       greatest(installed_at, watermark - interval '45 days') AS oldest_email
+FROM sendtrail.watermarks, sendtrail.gap_policy, sendtrail.installation
+WHERE consumer = 'gap-monitor';
+
+CREATE VIEW sendtrail.gaps AS
+SELECT email_id, recipient, tenant,
+       CASE WHEN delayed_at + interval '14 hours' > (SELECT watermark FROM sendtrail.gap_horizon)
+            THEN 'delayed' ELSE 'no_outcome' END AS kind,
+       least(sent_at, delayed_at) AS since
+FROM sendtrail.deliveries AS waiting
+WHERE ended_at IS NULL
+  AND least(sent_at, delayed_at) < (SELECT overdue_before FROM sendtrail.gap_horizon)
+  AND email_created_at >= (SELECT oldest_email FROM sendtrail.gap_horizon)
+  -- A send that named nobody is ended by any outcome of its email.
+  AND (recipient <> '' OR NOT EXISTS (
+      SELECT FROM sendtrail.deliveries WHERE email_id = waiting.email_id AND ended_at IS NOT NULL))
+UNION ALL
+SELECT email_id, recipient, tenant, 'no_sent', answered_at
+FROM sendtrail.deliveries AS answered
+WHERE sent_at IS NULL
+  AND answered_at < (SELECT overdue_before FROM sendtrail.gap_horizon)
+  AND email_created_at >= (SELECT oldest_email FROM sendtrail.gap_horizon)
+  -- Copied recipients have outcomes but are named in no send, so this is judged per email.
+  AND NOT EXISTS (
+      SELECT FROM sendtrail.deliveries WHERE email_id = answered.email_id AND sent_at IS NOT NULL);

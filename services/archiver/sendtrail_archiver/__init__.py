@@ -1,0 +1,1 @@
+"""The archiver: every verified event once in Postgres, bytes intact, readable or not."""

@@ -1,0 +1,1 @@
+"""The gap monitor: joins sends with their outcomes, and reports those that have none."""

@@ -1,0 +1,49 @@
+from collections.abc import Iterator
+from datetime import datetime
+from typing import get_args
+
+from prometheus_client import Gauge
+
+from sendtrail.consuming.loop import run_stage
+from sendtrail.consuming.stage import Batch, Stage
+from sendtrail.database import Database
+from sendtrail.events import Event, UnreadableError, read_event
+from sendtrail.settings import Settings
+from sendtrail_gap_monitor import store
+from sendtrail_gap_monitor.deliveries import deliveries_in
+
+_OPEN = Gauge("sendtrail_gaps_open", "Gaps that are open at the watermark.", ["kind"])
+_OPEN_BY_KIND = {kind: _OPEN.labels(kind) for kind in get_args(store.Kind)}
+_SLO = Gauge("sendtrail_gap_slo_seconds", "How long a send may go without an outcome.")
+
+
+class GapMonitor(Stage):
+    name = "gap-monitor"
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        _SLO.set(settings.gap_slo.total_seconds())
+
+    def start(self, db: Database) -> None:
+        store.set_slo(db, self._settings.gap_slo)
+
+    def handle(self, batch: Batch, db: Database) -> None:
+        deliveries = deliveries_in(self._readable(batch))
+        with batch.committing(db):
+            store.record(db, deliveries)
+
+    def upkeep(self, db: Database, watermark: datetime) -> None:
+        store.tidy(db)
+        for kind, count in store.count_gaps(db).items():
+            _OPEN_BY_KIND[kind].set(count)
+
+    def _readable(self, batch: Batch) -> Iterator[Event]:
+        for raw in batch.events:
+            try:
+                yield read_event(raw, self._settings.tenant_tag)
+            except UnreadableError:
+                continue
+
+
+def run(settings: Settings) -> None:
+    run_stage(GapMonitor(settings), settings)

@@ -1,0 +1,1 @@
+"""The gateway: verifies each webhook, and answers 200 once Kafka has it."""

@@ -1,0 +1,86 @@
+"""The main process: it holds the port, keeps the workers running and reports for them all."""
+
+import multiprocessing
+import socket
+import time
+from multiprocessing.process import BaseProcess
+
+import structlog
+from prometheus_client import REGISTRY
+
+from sendtrail.cluster import Cluster
+from sendtrail.errors import SendtrailError
+from sendtrail.service import StopSignal, listen, operations_port
+from sendtrail.settings import Settings
+from sendtrail.topics import Topics
+from sendtrail_gateway.tally import Tally, TallyCollector
+from sendtrail_gateway.worker import DRAIN_SECONDS, work
+
+log = structlog.get_logger()
+
+_STUCK_SECONDS = 30.0
+
+
+class Workers:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._cluster = Cluster(settings, timeout=2.0)
+        self._started_at = time.time()
+        self._stopping = False
+        self._processes: dict[Tally, BaseProcess] = {}
+        self.tallies = [Tally() for _ in range(settings.gateway_workers)]
+
+    def is_alive(self) -> bool:
+        recently = time.time() - _STUCK_SECONDS
+        return self._started_at > recently or self._all_beat_after(recently)
+
+    def is_ready(self) -> bool:
+        if self._stopping or not self._all_beat_after(time.time() - _STUCK_SECONDS):
+            return False
+        try:
+            self._cluster.state_of(Topics(self._settings).raw)
+        except SendtrailError:
+            return False
+        return True
+
+    def keep_running(self, listener: socket.socket) -> None:
+        for tally in self.tallies:
+            if process := self._processes.get(tally):
+                if process.is_alive():
+                    continue
+                log.error("worker_died", exit_code=process.exitcode)
+            # Not forked: this process has threads, librdkafka's among them.
+            process = multiprocessing.get_context("spawn").Process(
+                target=work, args=(self._settings, listener, tally)
+            )
+            process.start()
+            self._processes[tally] = process
+
+    def drain(self) -> None:
+        self._stopping = True
+        for process in self._processes.values():
+            process.terminate()
+        deadline = time.monotonic() + DRAIN_SECONDS + 2
+        for process in self._processes.values():
+            process.join(max(0, deadline - time.monotonic()))
+            process.kill()
+
+    def _all_beat_after(self, moment: float) -> bool:
+        return all(tally.beat_after(moment) for tally in self.tallies)
+
+
+def run(settings: Settings) -> None:
+    settings.signing_secrets()  # refuses to start without one
+    stop = StopSignal()
+    workers = Workers(settings)
+    REGISTRY.register(TallyCollector(workers.tallies))
+    host, port = settings.gateway_host, settings.gateway_port
+    with operations_port("gateway", settings, workers):
+        try:
+            with listen(host, port, "SENDTRAIL_GATEWAY_PORT") as listener:
+                log.info("listening", port=port, workers=settings.gateway_workers)
+                while not stop.received:
+                    workers.keep_running(listener)
+                    time.sleep(0.2)
+        finally:
+            workers.drain()

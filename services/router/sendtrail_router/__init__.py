@@ -1,0 +1,1 @@
+"""The router: each event once, on its tenant's topic."""

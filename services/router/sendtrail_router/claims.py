@@ -1,0 +1,51 @@
+"""The store of claims, which decide the one copy of an event that is routed.
+
+A claim names a record, not just an id. After a crash between the claim and Kafka's commit the
+same record finds its own claim and is routed, where a set of seen ids would lose it.
+"""
+
+from datetime import datetime, timedelta
+
+from sendtrail.consuming.stage import Batch
+from sendtrail.database import Database, transaction
+from sendtrail.raw import RawEvent
+
+_PRUNE_LIMIT = 20_000
+
+_CLAIM = """
+    INSERT INTO sendtrail.claims AS held (event_id, position_id, record_offset, received_at)
+    SELECT * FROM unnest(%b::text[], %b::integer[], %b::bigint[], %b::timestamptz[])
+    ON CONFLICT (event_id) DO UPDATE
+    SET (position_id, record_offset, received_at)
+      = (excluded.position_id, excluded.record_offset, excluded.received_at)
+    WHERE held.received_at < excluded.received_at - make_interval(secs => %s)
+"""
+_HOLDERS = "SELECT position_id, record_offset FROM sendtrail.claims WHERE event_id = ANY(%b)"
+_PRUNE = """
+    DELETE FROM sendtrail.claims WHERE ctid = ANY(ARRAY(
+        SELECT ctid FROM sendtrail.claims WHERE received_at < %s
+        ORDER BY received_at LIMIT %s FOR UPDATE SKIP LOCKED))
+"""
+
+
+def claim(db: Database, batch: Batch, ttl: timedelta) -> list[RawEvent]:
+    """Claim the batch's ids durably, and return the records that hold their claim, in order."""
+    claimants = batch.first_copies()
+    event_ids = [raw.event_id for raw in claimants]
+    position_ids = batch.position_ids
+    columns = [
+        event_ids,
+        [position_ids[raw.partition] for raw in claimants],
+        [raw.offset for raw in claimants],
+        [raw.received_at for raw in claimants],
+    ]
+    with transaction(db):
+        if db.execute(_CLAIM, [*columns, ttl.total_seconds()]).rowcount == len(batch.events):
+            return batch.events
+        holders = set(db.execute(_HOLDERS, [event_ids], binary=True).fetchall())
+    return [raw for raw in batch.events if (position_ids[raw.partition], raw.offset) in holders]
+
+
+def prune(db: Database, received_before: datetime) -> None:
+    with transaction(db):
+        db.execute(_PRUNE, [received_before, _PRUNE_LIMIT])

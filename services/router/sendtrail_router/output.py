@@ -1,0 +1,62 @@
+"""Writing a batch's records and offsets to Kafka in one transaction."""
+
+import uuid
+from collections.abc import Iterable
+
+from confluent_kafka import Producer
+
+from sendtrail.consuming.stage import Batch
+from sendtrail.kafka import make_producer
+from sendtrail.settings import Settings
+from sendtrail_router.routing import Record
+
+# Also how long a dead router's open transaction can hold up its successor and the tenants.
+_TIMEOUT = 10
+
+
+class Output:
+    """Errors need no sorting. After any of them `open` makes a new producer with the same id,
+    at which the broker finishes or aborts whatever the old one left."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._id = f"{settings.topic_prefix}.router.{settings.instance_id or uuid.uuid4()}"
+        self._producer: Producer | None = None
+
+    def open(self) -> None:
+        if self._producer is not None:
+            return
+        producer = make_producer(
+            self._settings,
+            defaults={
+                "transaction.timeout.ms": _TIMEOUT * 1000,
+                "linger.ms": 1000,  # the commit flushes, so each partition gets one full batch
+                "retry.backoff.ms": 10,
+            },
+            required={"transactional.id": self._id, "delivery.report.only.error": True},
+        )
+        producer.init_transactions(_TIMEOUT)
+        self._producer = producer
+
+    def commit(self, records: Iterable[Record], batch: Batch) -> None:
+        # Only a producer that gets through the whole transaction is used again.
+        producer, self._producer = self._producer, None
+        assert producer is not None, "open() comes first, and again after a failure"
+        try:
+            self._send(producer, records, batch)
+            producer.commit_transaction(_TIMEOUT)
+        except Exception:
+            producer.purge()
+            raise
+        self._producer = producer
+
+    def _send(self, producer: Producer, records: Iterable[Record], batch: Batch) -> None:
+        producer.begin_transaction()
+        for record in records:
+            try:
+                producer.produce(record.topic, record.value, record.key, headers=record.headers)
+            except BufferError:
+                producer.flush(_TIMEOUT)
+                producer.produce(record.topic, record.value, record.key, headers=record.headers)
+        # The broker refuses these if the partitions have gone to another router meanwhile.
+        producer.send_offsets_to_transaction(batch.next_offsets, batch.group_metadata, _TIMEOUT)

@@ -1,0 +1,82 @@
+"""Deciding each event's topic, and the record that it becomes there."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+import structlog
+
+from sendtrail import avro, tenants
+from sendtrail.cluster import Cluster
+from sendtrail.database import Database
+from sendtrail.events import Event, UnreadableError, read_event
+from sendtrail.raw import RawEvent
+from sendtrail.settings import Settings
+from sendtrail.topics import REASON_HEADER, Topics
+
+log = structlog.get_logger()
+
+Result = Literal["routed", "no_tenant", "tenant_cap", "dead"]
+Headers = list[tuple[str, str | bytes | None]]
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    result: Result
+    topic: str
+    key: str
+    value: bytes
+    headers: Headers
+
+
+class Routes:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._topics = Topics(settings)
+        self._cluster = Cluster(settings)
+        self._tenant_topics: dict[str, str] = {}
+
+    def forget_topics(self) -> None:
+        """Check each topic again before its next use: it may be why a batch failed."""
+        self._tenant_topics.clear()
+
+    def records_for(self, db: Database, raws: Iterable[RawEvent]) -> list[Record]:
+        events, dead = [], []
+        for raw in raws:
+            try:
+                events.append(read_event(raw, self._settings.tenant_tag))
+            except UnreadableError as reason:
+                dead.append(self._dead(raw, str(reason)))
+        self._meet_tenants(db, events)
+        return [self._record(event) for event in events] + dead
+
+    def _meet_tenants(self, db: Database, events: list[Event]) -> None:
+        seen = dict.fromkeys(event.tenant for event in events)
+        unmet = [tenant for tenant in seen if tenant and tenant not in self._tenant_topics]
+        if not unmet:
+            return
+        admitted = tenants.admit(db, unmet, self._settings.max_tenants)
+        topics = {tenant: self._topics.of_tenant(tenant) for tenant in admitted}
+        if topics:
+            specs = [self._topics.output_spec(topic) for topic in topics.values()]
+            if made := self._cluster.ensure_topics(specs):
+                log.info("tenant_topics_made", count=len(made))
+            self._tenant_topics |= topics
+
+    def _record(self, event: Event) -> Record:
+        headers: Headers = [
+            ("ce_specversion", b"1.0"),
+            ("ce_id", event.raw.event_id),
+            ("ce_source", b"resend"),
+            ("ce_type", event.type),
+            ("content-type", b"application/avro"),
+        ]
+        result: Result = "routed"
+        topic = self._tenant_topics.get(event.tenant or "")
+        if not topic:
+            result = "tenant_cap" if event.tenant else "no_tenant"
+            topic = self._topics.unrouted
+            headers.append((REASON_HEADER, result))
+        return Record(result, topic, event.about, avro.encode(event), headers)
+
+    def _dead(self, raw: RawEvent, reason: str) -> Record:
+        return Record("dead", self._topics.dead, raw.event_id, raw.body, [(REASON_HEADER, reason)])

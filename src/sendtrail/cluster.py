@@ -1,0 +1,107 @@
+"""Questions to the Kafka cluster, and the making of topics."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewTopic
+
+from sendtrail.errors import SendtrailError
+from sendtrail.invocation import command
+from sendtrail.kafka import make_admin
+from sendtrail.settings import Settings
+from sendtrail.topics import TopicSpec
+
+_CREATE_TIMEOUT = 30.0
+
+
+@dataclass(frozen=True)
+class TopicState:
+    id: str
+    ends: dict[int, int]  # each partition's next offset
+
+
+class Cluster:
+    def __init__(self, settings: Settings, timeout: float = 5.0) -> None:
+        self._settings = settings
+        self._timeout = timeout
+        # A failed request only says that it timed out; the cause comes through the callback.
+        causes: dict[str, str] = {}
+        self._causes = causes
+
+        def note_cause(error: KafkaError) -> None:
+            if error.code() != KafkaError._ALL_BROKERS_DOWN:
+                causes["latest"] = error.str()
+
+        self._admin = make_admin(settings, required={"error_cb": note_cause})
+
+    def partition_counts(self) -> dict[str, int]:
+        with self._explaining():
+            topics = self._admin.list_topics(timeout=self._timeout).topics
+        return {name: len(topic.partitions) for name, topic in topics.items()}
+
+    def state_of(self, topic: str) -> TopicState:
+        with self._explaining(topic):
+            asked = self._admin.describe_topics(
+                TopicCollection([topic]), request_timeout=self._timeout
+            )
+            described = asked[topic].result()
+        partitions = [partition.id for partition in described.partitions]
+        ends = self._offsets(topic, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        return TopicState(str(described.topic_id), ends)
+
+    def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        """Return the oldest offset that each partition still has."""
+        return self._offsets(topic, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+
+    def ensure_topics(self, specs: Sequence[TopicSpec]) -> list[str]:
+        """Make the topics that are missing, and return their names."""
+        with self._explaining():
+            metadata = self._admin.list_topics(timeout=self._timeout)
+        replicas = min(3, len(metadata.brokers))
+        in_sync = {"min.insync.replicas": str(min(2, replicas))}
+        missing = [
+            NewTopic(spec.name, spec.partitions, replicas, config=spec.config | in_sync)
+            for spec in specs
+            if spec.name not in metadata.topics
+        ]
+        if not missing:
+            return []
+        made = []
+        asked = self._admin.create_topics(
+            missing, request_timeout=_CREATE_TIMEOUT, operation_timeout=_CREATE_TIMEOUT
+        )
+        for name, outcome in asked.items():
+            with self._explaining(name):
+                error = outcome.exception()
+                if not error:
+                    made.append(name)
+                elif error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise error
+        return made
+
+    def _offsets(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, int]:
+        wanted = {TopicPartition(topic, partition): spec for partition in partitions}
+        with self._explaining(topic):
+            asked = self._admin.list_offsets(wanted, request_timeout=self._timeout)
+            return {place.partition: answer.result().offset for place, answer in asked.items()}
+
+    @contextmanager
+    def _explaining(self, topic: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as failure:
+            self._admin.poll(0)
+            raise SendtrailError(self._explain(failure.args[0], topic)) from None
+        self._admin.poll(0)
+        self._causes.clear()
+
+    def _explain(self, error: KafkaError, topic: str | None) -> str:
+        if error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            init = command("init", data_dir=self._settings.data_dir)
+            return f"Kafka has no topic {topic}. Make it with:\n  {init}"
+        servers = self._settings.kafka["bootstrap.servers"]
+        concerning = f", topic {topic}" if topic else ""
+        return f"Kafka at {servers}{concerning}: {self._causes.get('latest', error.str())}"

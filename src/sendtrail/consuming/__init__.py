@@ -1,0 +1,1 @@
+"""The one batch loop that every consumer of the raw topic runs."""

@@ -1,0 +1,142 @@
+"""The loop: gather a batch, hand it to the stage, and after any failure go back and try again."""
+
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
+import psycopg
+import structlog
+from confluent_kafka import KafkaException
+
+from sendtrail.cluster import Cluster
+from sendtrail.consuming import metrics, positions
+from sendtrail.consuming.reader import ExpelledError, GroupReader
+from sendtrail.consuming.resuming import fit_to_log
+from sendtrail.consuming.stage import Batch, Stage
+from sendtrail.consuming.watermark import WatermarkTracker
+from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
+from sendtrail.migrations import connect_migrated
+from sendtrail.service import StopSignal, operations_port, relax_garbage_collector
+from sendtrail.settings import Settings
+from sendtrail.topics import Topics
+
+log = structlog.get_logger()
+
+_GATHER_SECONDS = 0.05
+_SURVEY_SECONDS = 1.0
+_UPKEEP_SHARE = 0.1  # of the loop's time, at most
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_STUCK_SECONDS = 90.0
+_EXPECTED_FAILURES = (KafkaException, psycopg.OperationalError, SendtrailError)
+
+
+def run_stage(stage: Stage, settings: Settings) -> None:
+    """Run a stage as a service until the process is told to stop."""
+    stop = StopSignal()
+    with closing(BatchLoop(stage, settings)) as loop, operations_port(stage.name, settings, loop):
+        relax_garbage_collector()
+        while not stop.received:
+            loop.turn()
+
+
+class BatchLoop:
+    def __init__(self, stage: Stage, settings: Settings) -> None:
+        self._stage = stage
+        self._settings = settings
+        self._topic = Topics(settings).raw
+        self._cluster = Cluster(settings)
+        self._reader = GroupReader(
+            settings, stage.name, self._topic, commits=not stage.commits_offsets
+        )
+        self._tracker = WatermarkTracker(stage.name)
+        self._db: Database | None = None
+        self._topic_id = ""
+        self._position_ids: dict[int, int] = {}
+        self._pause = _FIRST_PAUSE
+        self._turned_at = time.monotonic()
+        self._retry_at = self._survey_at = self._upkeep_at = 0.0
+
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._turned_at < _STUCK_SECONDS
+
+    def is_ready(self) -> bool:
+        return self._reader.reading and self.is_alive()
+
+    def turn(self) -> None:
+        self._turned_at = time.monotonic()
+        try:
+            self._step()
+        except ExpelledError as error:
+            raise SendtrailError(f"Kafka put this consumer out of its group: {error}") from None
+        except Exception as error:
+            self._back_off(error)
+
+    def close(self) -> None:
+        self._reader.close()
+        self._disconnect()
+
+    def _step(self) -> None:
+        # Gathering comes first even while paused: it is what keeps us in the group.
+        events, next_offsets = self._reader.gather(_GATHER_SECONDS)
+        if time.monotonic() < self._retry_at:
+            return
+        db = self._db = self._db or connect_migrated(self._settings)
+        if next_offsets:
+            batch = Batch(events, next_offsets, self._position_ids, self._reader.group_metadata())
+            self._handle(batch, db)
+        elif not self._reader.reading and self._reader.owned is not None:
+            self._resume(db, self._reader.owned)
+        if time.monotonic() >= self._survey_at:
+            self._survey(db)
+
+    def _handle(self, batch: Batch, db: Database) -> None:
+        with metrics.BATCH_SECONDS.time():
+            self._stage.handle(batch, db)
+        self._reader.mark_done(batch.next_offsets)
+        metrics.RECORDS.inc(len(batch.events))
+        self._pause = _FIRST_PAUSE
+
+    def _resume(self, db: Database, partitions: list[int]) -> None:
+        self._stage.start(db)
+        name = self._stage.name
+        self._topic_id = self._cluster.state_of(self._topic).id
+        if partitions:
+            committed = self._reader.committed(partitions) if self._stage.commits_offsets else {}
+            stored = positions.open_positions(db, name, self._topic_id, partitions)
+            # The ends are fetched after the positions, which therefore cannot have passed them.
+            starts = self._cluster.starts(self._topic, partitions)
+            topic = self._cluster.state_of(self._topic)
+            for partition, position in stored.items():
+                fit_to_log(db, partition, position, committed=committed, starts=starts, topic=topic)
+        stored = positions.open_positions(db, name, self._topic_id, partitions)
+        self._position_ids = {partition: position.id for partition, position in stored.items()}
+        offsets = {partition: position.next_offset for partition, position in stored.items()}
+        self._reader.read_from(offsets)
+        log.info("reading", offsets=offsets)
+
+    def _survey(self, db: Database) -> None:
+        noted_at = datetime.now(UTC)
+        topic = self._cluster.state_of(self._topic)
+        if self._reader.reading and topic.id != self._topic_id:
+            raise SendtrailError(f"{self._topic} was deleted and made anew.")
+        watermark = self._tracker.update(db, noted_at, topic)
+        now = time.monotonic()
+        self._survey_at = now + _SURVEY_SECONDS
+        if watermark and now >= self._upkeep_at:
+            self._stage.upkeep(db, watermark)
+            self._upkeep_at = now + (time.monotonic() - now) / _UPKEEP_SHARE
+
+    def _back_off(self, error: Exception) -> None:
+        surprise = not isinstance(error, _EXPECTED_FAILURES)
+        log.error("paused", error=str(error), retry_in=self._pause, exc_info=surprise)
+        metrics.FAILURES.inc()
+        self._reader.stop_reading()
+        self._disconnect()
+        self._retry_at = time.monotonic() + self._pause
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None

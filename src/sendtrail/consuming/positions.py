@@ -1,0 +1,112 @@
+"""The store of consumers' positions and watermarks. Both only ever rise."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from sendtrail.cluster import TopicState
+from sendtrail.database import Database
+
+
+@dataclass(frozen=True)
+class Position:
+    id: int
+    next_offset: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far one consumer, with all its replicas, has come."""
+
+    next_offsets: dict[int, int]
+    watermark: datetime | None
+    lost: int
+
+    def lags(self, topic: TopicState) -> dict[int, int]:
+        return {
+            partition: max(0, end - self.next_offsets.get(partition, 0))
+            for partition, end in topic.ends.items()
+        }
+
+
+def open_positions(
+    db: Database, consumer: str, topic_id: str, partitions: Iterable[int]
+) -> dict[int, Position]:
+    """Return the partitions' positions, starting from zero those that have none."""
+    rows = db.execute(
+        """
+        INSERT INTO sendtrail.positions AS stored (consumer, topic_id, partition)
+        SELECT %s, %s, unnest(%s::integer[])
+        ON CONFLICT (consumer, topic_id, partition) DO UPDATE SET lost = stored.lost
+        RETURNING partition, id, next_offset
+        """,
+        [consumer, topic_id, sorted(partitions)],
+    )
+    return {partition: Position(*position) for partition, *position in rows}
+
+
+def advance(db: Database, next_offsets: Mapping[int, int]) -> None:
+    """Raise positions, given by their ids."""
+    db.execute(
+        """
+        UPDATE sendtrail.positions SET next_offset = reached.next_offset
+        FROM unnest(%s::integer[], %s::bigint[]) AS reached (id, next_offset)
+        WHERE positions.id = reached.id AND positions.next_offset < reached.next_offset
+        """,
+        [list(next_offsets), list(next_offsets.values())],
+    )
+
+
+def skip_lost(db: Database, position_id: int, oldest_offset: int) -> None:
+    """Move a position up to the oldest record that Kafka still has, and count what it missed."""
+    db.execute(
+        """
+        UPDATE sendtrail.positions SET lost = lost + %(to)s - next_offset, next_offset = %(to)s
+        WHERE id = %(id)s AND next_offset < %(to)s
+        """,
+        {"id": position_id, "to": oldest_offset},
+    )
+
+
+def start_over(db: Database, position_id: int, oldest_offset: int) -> None:
+    """Begin a new reading of a log whose offsets no longer mean what they did."""
+    db.execute(
+        "UPDATE sendtrail.positions SET id = DEFAULT, next_offset = %s WHERE id = %s",
+        [oldest_offset, position_id],
+    )
+
+
+def raise_watermark(db: Database, consumer: str, watermark: datetime) -> None:
+    db.execute(
+        """
+        INSERT INTO sendtrail.watermarks AS stored VALUES (%s, %s)
+        ON CONFLICT (consumer)
+        DO UPDATE SET watermark = greatest(stored.watermark, excluded.watermark)
+        """,
+        [consumer, watermark],
+    )
+
+
+def read_watermark(db: Database, consumer: str) -> datetime | None:
+    query = "SELECT watermark FROM sendtrail.watermarks WHERE consumer = %s"
+    row = db.execute(query, [consumer]).fetchone()
+    return row[0] if row else None
+
+
+def is_stale(watermark: datetime | None) -> bool:
+    return not watermark or datetime.now(UTC) - watermark > timedelta(minutes=1)
+
+
+def read_progress(db: Database, consumer: str, topic_id: str) -> Progress:
+    rows = db.execute(
+        """
+        SELECT topic_id, partition, next_offset, lost FROM sendtrail.positions
+        WHERE consumer = %s
+        """,
+        [consumer],
+    ).fetchall()
+    return Progress(
+        {partition: offset for topic, partition, offset, _ in rows if topic == topic_id},
+        read_watermark(db, consumer),
+        lost=sum(lost for *_, lost in rows),
+    )

@@ -1,0 +1,125 @@
+"""A member of a consumer group that reads only from offsets that it is given."""
+
+import time
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from sendtrail.kafka import make_consumer
+from sendtrail.raw import RawEvent, read_raw
+from sendtrail.settings import Settings
+
+MAX_BATCH_RECORDS = 10_000
+MAX_BATCH_BYTES = 8 * 1024 * 1024
+# The client bounds a call in records only. Few at a time keeps the overshoot in bytes small.
+_RECORDS_PER_CALL = 16
+_COMMITTED_TIMEOUT = 5.0
+
+
+class ExpelledError(Exception):
+    """The client is beyond use, as when another process took its instance id."""
+
+
+class GroupReader:
+    """Owning a partition and reading it are kept apart: while not `reading`, it fetches nothing
+    but stays in the group. A rebalance stops the reading."""
+
+    def __init__(self, settings: Settings, name: str, topic: str, *, commits: bool) -> None:
+        self._topic = topic
+        self._commits = commits
+        self._next_offsets: dict[int, int] = {}
+        self.owned: list[int] | None = None  # None between two assignments
+        self.reading = False
+        identity = {"group.instance.id": settings.instance_id} if settings.instance_id else {}
+        self._consumer = make_consumer(
+            settings,
+            required={
+                "group.id": f"{settings.topic_prefix}.{name}",
+                "group.protocol": "classic",
+                "partition.assignment.strategy": "range",
+                "auto.offset.reset": "error",
+                "auto.commit.interval.ms": 1000,
+                "enable.auto.commit": commits,
+                "enable.auto.offset.store": False,
+                "enable.partition.eof": False,
+                **identity,
+            },
+        )
+        self._consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._revoked)
+
+    def read_from(self, offsets: dict[int, int]) -> None:
+        self._consumer.assign(self._places(offsets))
+        self._next_offsets = dict(offsets)
+        self.reading = True
+        self.mark_done(self._places(offsets))
+
+    def stop_reading(self) -> None:
+        if self.reading:
+            self.reading = False
+            self._consumer.assign([])
+
+    def gather(self, seconds: float) -> tuple[list[RawEvent], list[TopicPartition]]:
+        """Wait for a batch. Return its events, and the next offset of each partition that moved."""
+        events: list[RawEvent] = []
+        size = 0
+        deadline = time.monotonic() + seconds
+        while len(events) < MAX_BATCH_RECORDS and size < MAX_BATCH_BYTES:
+            remaining = deadline - time.monotonic()
+            messages = self._consumer.consume(_RECORDS_PER_CALL, max(0, remaining))
+            for message in messages:
+                _raise_if_error(message)
+                events.append(read_raw(message))
+                size += len(message)
+            if remaining <= 0 and len(messages) < _RECORDS_PER_CALL:
+                break
+        if not self.reading:  # A rebalance came in between, so these may no longer be ours.
+            return [], []
+        return events, self._moved()
+
+    def mark_done(self, next_offsets: list[TopicPartition]) -> None:
+        """Have the offsets committed to Kafka soon, for the sake of the usual lag tools."""
+        if self._commits and next_offsets:
+            self._consumer.store_offsets(offsets=next_offsets)
+
+    def committed(self, partitions: list[int]) -> dict[int, int]:
+        """Return the group's offsets in Kafka. Waits, or fails, while a transaction holds them."""
+        asked = [TopicPartition(self._topic, partition) for partition in partitions]
+        places = self._consumer.committed(asked, _COMMITTED_TIMEOUT)
+        for place in places:
+            if place.error:
+                raise KafkaException(place.error)
+        return {place.partition: place.offset for place in places if place.offset >= 0}
+
+    def group_metadata(self) -> object:
+        return self._consumer.consumer_group_metadata()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _moved(self) -> list[TopicPartition]:
+        # The client's position also passes transaction markers, which no record's offset shows.
+        moved = {
+            place.partition: place.offset
+            for place in self._consumer.position(self._places(self._next_offsets))
+            if place.offset > self._next_offsets[place.partition]
+        }
+        self._next_offsets |= moved
+        return self._places(moved)
+
+    def _places(self, offsets: dict[int, int]) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, *place) for place in offsets.items()]
+
+    def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        self.owned = [place.partition for place in places]
+        self.reading = False
+        consumer.assign([])
+
+    def _revoked(self, _consumer: Consumer, _places: list[TopicPartition]) -> None:
+        self.owned = None
+        self.reading = False
+
+
+def _raise_if_error(message: Message) -> None:
+    if error := message.error():
+        if error.fatal() or error.code() == KafkaError._FATAL:
+            raise ExpelledError(error.str())
+        raise KafkaException(error)

@@ -1,0 +1,58 @@
+"""What a service supplies to the batch loop, and what it is handed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar
+
+from confluent_kafka import TopicPartition
+
+from sendtrail.consuming import positions
+from sendtrail.database import Database, transaction
+from sendtrail.raw import RawEvent
+
+
+@dataclass(frozen=True)
+class Batch:
+    events: list[RawEvent]  # in order within each partition; empty if only markers were passed
+    next_offsets: list[TopicPartition]
+    position_ids: dict[int, int]  # by partition
+    group_metadata: object
+
+    def first_copies(self) -> list[RawEvent]:
+        """Return one record for each event id, sorted, so that replicas cannot deadlock."""
+        by_id = {raw.event_id: raw for raw in reversed(self.events)}
+        return [by_id[event_id] for event_id in sorted(by_id)]
+
+    def store_positions(self, db: Database) -> None:
+        positions.advance(
+            db, {self.position_ids[place.partition]: place.offset for place in self.next_offsets}
+        )
+
+    @contextmanager
+    def committing(self, db: Database) -> Iterator[None]:
+        """Commit the block's writes together with the positions, or neither."""
+        with transaction(db):
+            yield
+            self.store_positions(db)
+
+
+class Stage(ABC):
+    """Any method may raise. The loop then backs off, calls `start`, and reads again from the
+    stored positions, so `handle` may see an event any number of times."""
+
+    name: ClassVar[str]
+    # True for a stage that commits Kafka's offsets with its effects, which makes them binding.
+    commits_offsets: ClassVar[bool] = False
+
+    def start(self, db: Database) -> None:  # noqa: B027
+        """Get ready: called after each rebalance or failure, before positions are read."""
+
+    @abstractmethod
+    def handle(self, batch: Batch, db: Database) -> None:
+        """Make the batch's effects durable, and store its positions with them or after them."""
+
+    def upkeep(self, db: Database, watermark: datetime) -> None:  # noqa: B027
+        """Do a bounded piece of background work. Called about once a second."""

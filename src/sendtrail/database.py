@@ -1,0 +1,81 @@
+"""Connections to Postgres. They keep no session state, so that a pooler can sit in between."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import dict_row
+
+from sendtrail.errors import SendtrailError
+from sendtrail.invocation import command
+from sendtrail.settings import Settings
+
+Database: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+Row: TypeAlias = dict[str, Any]
+
+_DEFAULTS = {
+    "application_name": "sendtrail",
+    "connect_timeout": 5,
+    # A server that vanished is noticed within half a minute, not after the system's two hours.
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+
+
+def connect(settings: Settings) -> Database:
+    if not settings.database_url:
+        raise SendtrailError(
+            "No database is known. Set SENDTRAIL_DATABASE_URL, "
+            f"or start the local stack:\n  {command('up', data_dir=settings.data_dir)}"
+        )
+    try:
+        given = conninfo_to_dict(settings.database_url.get_secret_value())
+    except psycopg.ProgrammingError:
+        # libpq's own message quotes the URL, password and all.
+        raise SendtrailError(
+            "SENDTRAIL_DATABASE_URL is not of the form postgresql://user:password@host:port/name"
+        ) from None
+    parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
+    try:
+        return psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+    except psycopg.OperationalError as error:
+        raise SendtrailError(f"Postgres: {str(error).splitlines()[0]}") from None
+
+
+@contextmanager
+def transaction(db: Database) -> Iterator[None]:
+    """Run a service's transaction.
+
+    If the process freezes inside it, the server ends it, so that its locks hold up no replica.
+    Services reach rows by index only; a table that grows faster than its statistics would
+    otherwise tempt the planner to scan it for every batch.
+    """
+    with db.transaction():
+        db.execute(
+            "SET LOCAL idle_in_transaction_session_timeout = '15s';"
+            "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+        )
+        yield
+
+
+def take_turn(db: Database, purpose: str) -> None:
+    """Wait until no other transaction is doing `purpose`, and keep them out until ours ends."""
+    db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"sendtrail.{purpose}"])
+
+
+def select_matching(
+    db: Database, query: str, conditions: Mapping[str, object], limit: int | None
+) -> Iterator[Row]:
+    """Stream rows. `{matching}` in the query stands for those conditions that have a value."""
+    given = {condition: value for condition, value in conditions.items() if value is not None}
+    matching = sql.SQL(" AND ").join(sql.SQL(condition) for condition in given or ["true"])
+    statement = sql.SQL(query + " LIMIT %s").format(matching=matching)
+    with db.transaction(), db.cursor("matching", row_factory=dict_row, binary=True) as cursor:
+        db.execute("SET LOCAL TimeZone = 'UTC'")
+        cursor.itersize = 1000
+        yield from cursor.execute(statement, [*given.values(), limit])

@@ -1,0 +1,27 @@
+"""Durations as people type them: `90s`, `15 min`, `1h30m`, `45 days`."""
+
+import re
+from datetime import timedelta
+
+_SPELLINGS = {
+    timedelta(seconds=1): "s sec secs second seconds",
+    timedelta(minutes=1): "m min mins minute minutes",
+    timedelta(hours=1): "h hr hrs hour hours",
+    timedelta(days=1): "d day days",
+    timedelta(weeks=1): "w week weeks",
+}
+_UNITS = {name: unit for unit, names in _SPELLINGS.items() for name in names.split()}
+_PART = r"([0-9]{1,8}(?:\.[0-9]+)?)\s*([a-zA-Z]+)\s*"
+_LONGEST = timedelta(days=36500)
+
+
+def parse_duration(text: str) -> timedelta:
+    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text.strip()) else []
+    if any(unit == "M" for _, unit in parts):
+        raise ValueError(f"{text!r} could mean minutes or months: write it with m or d")
+    if not parts or any(unit.lower() not in _UNITS for _, unit in parts):
+        raise ValueError(f"{text!r} is not a duration such as 90s, 15m, 2h or 45d")
+    total = sum((float(count) * _UNITS[unit.lower()] for count, unit in parts), timedelta())
+    if not timedelta() < total <= _LONGEST:
+        raise ValueError(f"{text!r} must be more than zero and at most {_LONGEST.days}d")
+    return total

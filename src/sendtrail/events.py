@@ -1,0 +1,148 @@
+"""Reading a webhook's body.
+
+Any JSON object with a `type` is an event. Every other field is taken if it has the expected
+shape and left out if not, since Resend changes its payloads without notice.
+"""
+
+import json
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any, NoReturn
+
+import msgspec
+
+from sendtrail.raw import RawEvent
+from sendtrail.tenancy import tenant_of
+from sendtrail.text import normal_address, storable
+
+MAX_DEPTH = 500
+MAX_RECIPIENTS = 200  # Resend allows 50
+MAX_TAGS = 100  # Resend allows 75
+_SUBJECT_FIELDS = ("id", "thread_id", "draft_id", "inbox_id", "email")
+
+
+class UnreadableError(Exception):
+    """The body is no event. The message is the reason, as the dead topic gives it."""
+
+
+class Event(msgspec.Struct, frozen=True, gc=False):
+    raw: RawEvent
+    type: str
+    created_at: datetime | None
+    tenant: str | None
+    email_id: str | None
+    recipients: list[str]
+    tags: dict[str, str]
+    data: dict[str, Any]
+
+    @property
+    def about(self) -> str:
+        """The id of the email, contact, domain or other thing that the event concerns."""
+        if self.email_id:
+            return self.email_id
+        ids = (_text(self.data.get(field)) for field in _SUBJECT_FIELDS)
+        return next(filter(None, ids), self.raw.event_id)
+
+    @property
+    def email_created_at(self) -> datetime:
+        """When the email was made, as nearly as the event tells, and never in the future."""
+        stated = _instant(self.data.get("created_at")) or self.created_at
+        return stated if stated and stated < self.raw.received_at else self.raw.received_at
+
+
+def read_event(raw: RawEvent, tenant_tag: str) -> Event:
+    envelope = _parse(raw.body)
+    if not isinstance(envelope, dict):
+        raise UnreadableError("not_an_object")
+    event_type = _text(envelope.get("type"))
+    if not event_type:
+        raise UnreadableError("no_type")
+    data = envelope.get("data")
+    if not isinstance(data, dict):
+        data = {}
+    tags = _tags(data.get("tags"))
+    return Event(
+        raw,
+        event_type,
+        _instant(envelope.get("created_at")),
+        tenant_of(tags, tenant_tag),
+        _text(data.get("email_id")),
+        # Outside email events `to` can be a folder's name, and the address is in `email`.
+        _addresses(data.get("to" if event_type.startswith("email.") else "email")),
+        tags if len(tags) <= MAX_TAGS else dict(islice(tags.items(), MAX_TAGS)),
+        data,
+    )
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(name)
+
+
+# Faster parsers refuse half a surrogate pair, which a subject cut inside an emoji has.
+# No number is used, and `int` would refuse a very long one.
+_decode_json = json.JSONDecoder(parse_int=float, parse_constant=_refuse_constant).decode
+
+
+def _parse(body: bytes) -> object:
+    try:
+        value = _decode_json(body.decode())
+    except UnicodeDecodeError:
+        raise UnreadableError("not_utf8") from None
+    except ValueError:
+        raise UnreadableError("not_json") from None
+    except RecursionError:
+        raise UnreadableError("too_deep") from None
+    # Where recursion ends depends on the caller, and all services must judge a body alike.
+    could_be_deep = len(body) > 2 * MAX_DEPTH and body.count(b"[") + body.count(b"{") > MAX_DEPTH
+    if could_be_deep and _depth(value) > MAX_DEPTH:
+        raise UnreadableError("too_deep")
+    return value
+
+
+def _depth(value: object) -> int:
+    depth, level = 0, [value]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [
+            child
+            for item in containers
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    return depth
+
+
+def _text(value: object) -> str | None:
+    return storable(value) if value and isinstance(value, str) else None
+
+
+def _instant(value: Any) -> datetime | None:
+    try:
+        instant = datetime.fromisoformat(value)
+        return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
+    except (OverflowError, TypeError, ValueError):
+        return None
+
+
+def _addresses(value: object) -> list[str]:
+    listed = value[:MAX_RECIPIENTS] if isinstance(value, list) else [value]
+    return [
+        address for item in listed if isinstance(item, str) and (address := normal_address(item))
+    ]
+
+
+def _tags(value: object) -> dict[str, str]:
+    if isinstance(value, list):
+        value = _tags_from_pairs(value)
+    if not isinstance(value, dict):
+        return {}
+    return {storable(name): storable(text) for name, text in value.items() if isinstance(text, str)}
+
+
+def _tags_from_pairs(pairs: list[object]) -> dict[str, object]:
+    tags: dict[str, object] = {}
+    for pair in pairs:
+        if isinstance(pair, dict) and isinstance(name := pair.get("name"), str):
+            value = pair.get("value")
+            # Two values under one name could mean two tenants, so neither counts.
+            tags[name] = value if tags.get(name, value) == value else None
+    return tags

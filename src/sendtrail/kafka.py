@@ -1,0 +1,74 @@
+"""Kafka clients. Users may change any property but those that the guarantees rest on."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from sendtrail.errors import SendtrailError
+from sendtrail.invocation import command
+from sendtrail.settings import KAFKA_PREFIX, Settings
+from sendtrail.topics import MAX_RECORD_BYTES
+
+Properties = Mapping[str, Any]
+_Client = TypeVar("_Client")
+
+_COMMON_DEFAULTS = {
+    "client.id": "sendtrail",
+    "reconnect.backoff.max.ms": 1000,
+    "socket.keepalive.enable": True,
+    "socket.nagle.disable": True,
+    # How soon a new topic or partition is noticed.
+    "topic.metadata.refresh.interval.ms": 10_000,
+}
+_PRODUCER_DEFAULTS = {"queue.buffering.max.kbytes": 32 * 1024}
+_PRODUCER_REQUIRED = {
+    "acks": "all",
+    "enable.idempotence": True,
+    "message.max.bytes": MAX_RECORD_BYTES,
+    "partitioner": "murmur2_random",  # as Java's
+}
+_CONSUMER_DEFAULTS = {
+    "fetch.max.bytes": 8 * 1024 * 1024,
+    "fetch.queue.backoff.ms": 10,  # the default stalls for a second whenever the queue fills
+    "heartbeat.interval.ms": 1000,
+    "queued.max.messages.kbytes": 8 * 1024,
+    "session.timeout.ms": 10_000,
+}
+_CONSUMER_REQUIRED = {"isolation.level": "read_committed"}
+
+
+def make_producer(settings: Settings, *, defaults: Properties, required: Properties) -> Producer:
+    return _make(
+        Producer, settings, {**_PRODUCER_DEFAULTS, **defaults}, {**_PRODUCER_REQUIRED, **required}
+    )
+
+
+def make_consumer(settings: Settings, *, required: Properties) -> Consumer:
+    return _make(Consumer, settings, _CONSUMER_DEFAULTS, {**_CONSUMER_REQUIRED, **required})
+
+
+def make_admin(settings: Settings, *, required: Properties) -> AdminClient:
+    return _make(AdminClient, settings, {}, required)
+
+
+def _make(
+    client: Callable[[dict[str, Any]], _Client],
+    settings: Settings,
+    defaults: Properties,
+    required: Properties,
+) -> _Client:
+    if not settings.has_kafka:
+        raise SendtrailError(
+            f"No Kafka is known. Set {KAFKA_PREFIX}BOOTSTRAP_SERVERS, "
+            f"or start the local stack:\n  {command('up', data_dir=settings.data_dir)}"
+        )
+    logger = logging.getLogger("librdkafka")
+    try:
+        return client(
+            {**_COMMON_DEFAULTS, **defaults, **settings.kafka, **required, "logger": logger}
+        )
+    except KafkaException as error:
+        raise SendtrailError(f"A {KAFKA_PREFIX} setting is wrong: {error.args[0].str()}") from None

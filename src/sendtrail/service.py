@@ -1,0 +1,116 @@
+"""What every service's process has: a way to stop, logs, and an operations port."""
+
+import gc
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Protocol
+
+import prometheus_client
+
+from sendtrail.errors import SendtrailError
+from sendtrail.settings import Settings
+
+# Each service's operations port, as its distance from the gateway's public one.
+OPS_PORT_OFFSETS = {"gateway": 10, "archiver": 11, "router": 12, "gap-monitor": 13}
+WEBHOOK_PATH = "/webhooks/resend"
+
+
+class Health(Protocol):
+    def is_alive(self) -> bool:
+        """False when the process is stuck, and a restart is the cure."""
+
+    def is_ready(self) -> bool:
+        """False while it cannot do its work, as when Kafka is away."""
+
+
+def on_stop_signals(handler: Callable[..., None]) -> None:
+    """Call the handler on SIGTERM, on Ctrl-C, and when the terminal closes, unless under nohup."""
+    signal.signal(signal.SIGTERM, handler)
+    signal.signal(signal.SIGINT, handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, handler)
+
+
+class StopSignal:
+    """Notes a stop signal, for a loop to act on between two steps."""
+
+    def __init__(self) -> None:
+        self.received = False
+        on_stop_signals(self._note)
+
+    def _note(self, *_: object) -> None:
+        self.received = True
+
+
+def gateway_url(settings: Settings) -> str:
+    return f"http://{settings.gateway_host}:{settings.gateway_port}"
+
+
+def webhook_url(settings: Settings) -> str:
+    return gateway_url(settings) + WEBHOOK_PATH
+
+
+def relax_garbage_collector() -> None:
+    """Collect cycles less often: by default each batch is scanned many times while it is built."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+
+
+def listen(host: str, port: int, setting: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except OSError as error:
+        raise SendtrailError(f"Cannot listen on {host}:{port} ({setting}): {error}") from None
+
+
+@contextmanager
+def operations_port(service: str, settings: Settings, health: Health) -> Iterator[None]:
+    """Serve /metrics, /healthz and /readyz from a thread."""
+    checks: dict[str, Callable[[], bool]] = {
+        "/healthz": health.is_alive,
+        "/readyz": health.is_ready,
+    }
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):
+                super().handle()
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                self._answer(HTTPStatus.OK, prometheus_client.generate_latest())
+            elif path in checks:
+                self._answer(HTTPStatus.OK if checks[path]() else HTTPStatus.SERVICE_UNAVAILABLE)
+            else:
+                self._answer(HTTPStatus.NOT_FOUND)
+
+        def _answer(self, status: HTTPStatus, body: bytes | None = None) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+            self.end_headers()
+            self.wfile.write(body or f"{status.phrase}\n".encode())
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+    port = settings.ops_port or settings.gateway_port + OPS_PORT_OFFSETS[service]
+    with ThreadingTCPServer(("", 0), Handler, bind_and_activate=False) as server:
+        server.socket.close()
+        server.socket = listen(settings.ops_host, port, "SENDTRAIL_OPS_PORT")
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=[0.2], daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()

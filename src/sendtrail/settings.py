@@ -1,0 +1,136 @@
+"""Every setting, its default and its checks."""
+
+import base64
+import binascii
+import difflib
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+)
+
+from sendtrail.durations import parse_duration
+from sendtrail.errors import SendtrailError
+
+KAFKA_PREFIX = "SENDTRAIL_KAFKA_"
+WEBHOOK_SECRET = "RESEND_WEBHOOK_SECRET"
+_SHORTEST_KEY = 16
+
+Mode = Literal["live", "sandbox"]
+
+
+def _split_secrets(text: str) -> list[str]:
+    # svix decodes most junk to some wrong key, and would then turn every webhook away.
+    secrets = text.replace(",", " ").split()
+    if not secrets:
+        raise ValueError("it is empty: give the webhook's signing secret, or leave it unset")
+    for number, secret in enumerate(secrets, 1):
+        encoded = secret.removeprefix("whsec_").rstrip("=")
+        try:
+            key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+        except (binascii.Error, ValueError):
+            key = b""
+        if len(key) < _SHORTEST_KEY:
+            raise ValueError(f"secret {number} is not a signing secret (whsec_ and then base64)")
+    return secrets
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Secrets = Annotated[tuple[SecretStr, ...], BeforeValidator(_split_secrets)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=lambda name: f"SENDTRAIL_{name.upper()}")
+
+    webhook_secrets: Secrets = Field((), alias="RESEND_WEBHOOK_SECRET")
+    api_key: SecretStr | None = Field(None, alias="RESEND_API_KEY")
+
+    kafka: dict[str, str] = Field({}, repr=False)
+    database_url: SecretStr | None = None
+    data_dir: Folder = Field(Path(".sendtrail"), validate_default=True)
+
+    topic_prefix: str = Field("sendtrail", pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")
+    topic_partitions: int = Field(3, ge=1, le=1000)
+    topic_retention: Duration = timedelta(days=14)
+
+    tenant_tag: str = Field("tenant_id", pattern=r"^[A-Za-z0-9_-]{1,256}$")
+    max_tenants: int = Field(1000, ge=0)
+    dedupe_ttl: Duration = timedelta(days=45)
+    gap_slo: Duration = timedelta(minutes=15)
+
+    gateway_host: str = "127.0.0.1"
+    gateway_port: Port = 8700
+    gateway_workers: int = Field(1, ge=1, le=64)
+    ops_host: str = "127.0.0.1"
+    ops_port: Port | None = None
+    instance_id: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]{1,128}$")
+
+    # Set by `up`, for the processes that it starts and the commands that follow it.
+    sandbox_secret: Secrets = ()
+    stack_dir: Folder | None = None
+
+    @classmethod
+    def parse(cls, variables: Mapping[str, str]) -> Self:
+        _refuse_misspellings(variables)
+        kafka = {
+            name.removeprefix(KAFKA_PREFIX).lower().replace("_", "."): value
+            for name, value in variables.items()
+            if name.startswith(KAFKA_PREFIX)
+        }
+        try:
+            return cls.model_validate({**variables, "SENDTRAIL_KAFKA": kafka})
+        except ValidationError as invalid:
+            problems = (
+                f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}"
+                for problem in invalid.errors()
+            )
+            raise SendtrailError("\n".join(problems)) from None
+
+    @property
+    def has_resend_account(self) -> bool:
+        return bool(self.webhook_secrets or self.api_key)
+
+    @property
+    def has_kafka(self) -> bool:
+        return "bootstrap.servers" in self.kafka
+
+    @property
+    def names_nothing_live(self) -> bool:
+        return not (self.has_resend_account or self.has_kafka or self.database_url)
+
+    @property
+    def mode(self) -> Mode:
+        return "sandbox" if self.sandbox_secret and not self.has_resend_account else "live"
+
+    def signing_secrets(self) -> list[str]:
+        secrets = self.sandbox_secret if self.mode == "sandbox" else self.webhook_secrets
+        if not secrets:
+            raise SendtrailError(f"{WEBHOOK_SECRET} is not set: the gateway needs it to verify.")
+        return [secret.get_secret_value() for secret in secrets]
+
+
+def kafka_variables(properties: Mapping[str, str]) -> dict[str, str]:
+    """Spell librdkafka properties as settings."""
+    return {
+        KAFKA_PREFIX + name.upper().replace(".", "_"): value for name, value in properties.items()
+    }
+
+
+def _refuse_misspellings(variables: Mapping[str, str]) -> None:
+    # Ignored, a mistyped name would quietly give a sandbox, or the wrong database.
+    known = {str(field.alias) for field in Settings.model_fields.values()}
+    known.add(f"{KAFKA_PREFIX}BOOTSTRAP_SERVERS")
+    for name in variables.keys() - known:
+        for meant in difflib.get_close_matches(name, known - variables.keys(), n=1, cutoff=0.9):
+            raise SendtrailError(f"{name} is not a setting. Did you mean {meant}?")

@@ -1,0 +1,39 @@
+import logging
+import sys
+
+import typer
+
+from sendtrail.errors import SendtrailError
+from sendtrail_cli import events, gaps, operating, status, traffic, up
+
+app = typer.Typer(
+    help="Resend's webhooks on Kafka: nothing lost, nothing twice, nothing silent.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # They would print local variables, secrets among them.
+)
+app.command()(up.up)
+app.command()(up.setup)
+app.command()(status.status)
+app.command()(operating.init)
+app.command()(operating.run)
+app.command()(traffic.simulate)
+app.command()(traffic.tail)
+app.add_typer(events.app, name="events")
+app.add_typer(gaps.app, name="gaps")
+
+
+def main() -> None:
+    # A command reports one cause, not the client's every attempt to reconnect.
+    logging.getLogger().addHandler(logging.NullHandler())
+    try:
+        app(prog_name="sendtrail")
+    except (SendtrailError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except Exception as error:
+        import psycopg
+
+        if not isinstance(error, psycopg.Error):
+            raise
+        sys.exit(f"Error: Postgres: {error}")

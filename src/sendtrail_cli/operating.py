@@ -1,0 +1,39 @@
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+import typer
+
+from sendtrail.errors import SendtrailError
+from sendtrail_cli.options import Json
+from sendtrail_cli.output import print_columns, print_json
+
+
+def init(as_json: Json = False) -> None:
+    """Create or migrate the tables and topics."""
+    from sendtrail.environment import load_settings
+    from sendtrail_ops.init import initialise
+
+    result = asdict(initialise(load_settings()))
+    if as_json:
+        print_json(result)
+    else:
+        print_columns([(name.replace("_", " "), value) for name, value in result.items()])
+
+
+def run(
+    service: Annotated[Literal["gateway", "archiver", "router", "gap-monitor"], typer.Argument()],
+) -> None:
+    """Run one service until SIGTERM or Ctrl-C."""
+    import structlog
+
+    from sendtrail.environment import load_settings
+    from sendtrail.logs import configure_logs
+    from sendtrail_ops.services import run_service
+
+    configure_logs(service)
+    try:
+        run_service(service, load_settings())
+    except Exception as error:
+        surprise = not isinstance(error, SendtrailError)
+        structlog.get_logger().critical("cannot_run", error=str(error), exc_info=surprise)
+        raise typer.Exit(1) from None

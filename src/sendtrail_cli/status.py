@@ -1,0 +1,71 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sendtrail.errors import SendtrailError
+from sendtrail.invocation import command
+from sendtrail_cli.options import Json
+from sendtrail_cli.output import print_columns, print_json, print_table
+
+if TYPE_CHECKING:
+    from sendtrail.settings import Settings
+
+
+def status(
+    show_secrets: Annotated[
+        bool, typer.Option("--show-secrets", help="Add the Kafka settings and the database URL.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the deployment's state. Exits with 1 unless it is ready."""
+    from sendtrail.environment import load_settings
+
+    settings = load_settings()
+    report = _report(settings)
+    if show_secrets:
+        url = settings.database_url and settings.database_url.get_secret_value()
+        report |= {"kafka": settings.kafka, "database_url": url}
+    if as_json:
+        print_json(report)
+    else:
+        _print_for_people(report)
+    if not report["ready"]:
+        raise typer.Exit(1)
+
+
+def _report(settings: "Settings") -> dict[str, Any]:
+    from sendtrail.service import gateway_url
+    from sendtrail_local.status import stack_status
+    from sendtrail_ops.status import deployment_status
+
+    report: dict[str, Any] = {}
+    problems = []
+    if settings.stack_dir:
+        stack = stack_status(settings.stack_dir)
+        report["urls"] = {"gateway": gateway_url(settings)}
+        report["processes"] = [asdict(process) for process in stack.processes]
+        if not stack.supervised:
+            up = command("up", data_dir=settings.data_dir)
+            problem = f"The local stack is not running. Start it with:\n  {up}"
+            return {"ready": False, "problems": [problem], **report}
+        problems += [f"{name} is not ready." for name in stack.unready()]
+    try:
+        deployment = deployment_status(settings)
+    except SendtrailError as error:
+        problems.append(str(error))
+    else:
+        report = asdict(deployment) | report
+        problems += [f"{name} is stopped or over a minute behind." for name in deployment.stale()]
+    return {"ready": not problems, "problems": problems, **report}
+
+
+def _print_for_people(report: dict[str, Any]) -> None:
+    print("Ready." if report["ready"] else "Not ready.", *report["problems"], sep="\n")
+    facts = ["mode", "installed_at", "gaps", "urls", "kafka", "database_url"]
+    if lines := [(name.replace("_", " "), report[name]) for name in facts if name in report]:
+        print()
+        print_columns(lines)
+    for table in filter(None, map(report.get, ["consumers", "processes"])):
+        print()
+        print_table(table, list(table[0]))

@@ -1,0 +1,1 @@
+"""What `up` runs on this machine: Kafka, Postgres and the services, under one supervisor."""

@@ -1,0 +1,150 @@
+"""Keeping programs running, and leaving none behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from sendtrail.errors import SendtrailError
+from sendtrail_local.files import private_folder, write_private
+from sendtrail_local.process import ProcessRecord, Program
+
+_ROSTER_FILE = "processes.json"
+_STOP_SECONDS = 25.0
+_STEADY_SECONDS = 10.0
+_LONGEST_PAUSE = 5.0
+_LOG_BYTES = 20 * 1024 * 1024
+
+
+class Roster(msgspec.Struct):
+    supervisor: ProcessRecord
+    processes: list[ProcessRecord]
+
+
+def read_roster(folder: Path) -> Roster | None:
+    try:
+        return msgspec.json.decode((folder / _ROSTER_FILE).read_bytes(), type=Roster)
+    except FileNotFoundError:
+        return None
+
+
+def stop_leftovers(folder: Path) -> None:
+    """Stop what a killed supervisor left running, the last started first."""
+    if roster := read_roster(folder):
+        for record in reversed(roster.processes):
+            _stop([record])
+        (folder / _ROSTER_FILE).unlink()
+
+
+@dataclass
+class _Child:
+    program: Program
+    process: subprocess.Popen[bytes]
+    record: ProcessRecord
+    started_at: float
+    quick_deaths: int = 0
+    restart_at: float | None = None
+
+
+class Supervisor:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.logs = private_folder(folder / "logs")
+        self._own_record = ProcessRecord.of(os.getpid(), Program("up", (), {}))
+        self._children: dict[str, _Child] = {}
+
+    def start(self, program: Program, quick_deaths: int = 0) -> None:
+        with self._log_of(program.name).open("ab") as log:
+            process = program.spawn(log)
+        record = ProcessRecord.of(process.pid, program)
+        child = _Child(program, process, record, time.monotonic(), quick_deaths)
+        self._children[program.name] = child
+        self._write_roster()
+
+    def tend(self) -> None:
+        """Restart what has died, pausing longer the more often it dies young."""
+        now = time.monotonic()
+        for name, child in list(self._children.items()):
+            self._trim_log(name)
+            if child.restart_at is None and child.process.poll() is not None:
+                died_young = now - child.started_at < _STEADY_SECONDS
+                child.quick_deaths = child.quick_deaths + 1 if died_young else 0
+                child.restart_at = now + min(0.25 * child.quick_deaths**2, _LONGEST_PAUSE)
+                _signal_group(child.record, signal.SIGTERM)
+                with suppress(OSError):  # The terminal may be gone.
+                    print(
+                        f"{name} ended with status {child.process.returncode}; restarting it. "
+                        f"See {self._log_of(name)}",
+                        file=sys.stderr,
+                    )
+            if child.restart_at is not None and now >= child.restart_at:
+                self.start(child.program, child.quick_deaths)
+
+    def wait_until(self, name: str, is_ready: Callable[[], bool], seconds: float = 120) -> None:
+        """Tend until the check passes. Give up, with its log, on a program that cannot start."""
+        deadline = time.monotonic() + seconds
+        while not is_ready():
+            self.tend()
+            if self._children[name].quick_deaths > 3 or time.monotonic() > deadline:
+                log = self._log_of(name)
+                ending = "\n".join(log.read_text(errors="replace").splitlines()[-10:])
+                raise SendtrailError(f"{name} did not become ready. {log} ends:\n{ending}")
+            time.sleep(0.1)
+
+    def stop(self, *names: str) -> None:
+        """Stop these programs together. Names that are not running are passed over."""
+        children = [self._children[name] for name in names if name in self._children]
+        _stop([child.record for child in children])
+        for child in children:
+            child.process.wait()
+            del self._children[child.program.name]
+        self._write_roster()
+
+    def close(self) -> None:
+        for name in reversed(list(self._children)):
+            self.stop(name)
+        (self._folder / _ROSTER_FILE).unlink(missing_ok=True)
+
+    def _write_roster(self) -> None:
+        roster = Roster(self._own_record, [child.record for child in self._children.values()])
+        write_private(self._folder / _ROSTER_FILE, msgspec.json.encode(roster).decode())
+
+    def _log_of(self, name: str) -> Path:
+        return self.logs / f"{name}.log"
+
+    def _trim_log(self, name: str) -> None:
+        log = self._log_of(name)
+        with suppress(FileNotFoundError):
+            if log.stat().st_size > _LOG_BYTES:
+                log.with_suffix(".log.1").write_bytes(log.read_bytes())
+                os.truncate(log, 0)  # The program keeps the file open, so it cannot be renamed.
+
+
+def _stop(records: Iterable[ProcessRecord]) -> None:
+    running = [record for record in records if record.is_running()]
+    for record in running:
+        with suppress(ProcessLookupError):
+            os.kill(record.pid, record.stop_signal)
+            os.kill(record.pid, signal.SIGCONT)
+    _await_end(running)
+    for record in running:
+        _signal_group(record, signal.SIGKILL)
+    _await_end(running)
+
+
+def _await_end(records: list[ProcessRecord]) -> None:
+    deadline = time.monotonic() + _STOP_SECONDS
+    while any(record.is_running() for record in records) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _signal_group(record: ProcessRecord, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(record.pid, number)

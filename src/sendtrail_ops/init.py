@@ -1,0 +1,35 @@
+"""Creating or migrating an installation's tables and topics."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sendtrail.cluster import Cluster
+from sendtrail.database import connect
+from sendtrail.errors import SendtrailError
+from sendtrail.installation import read_installation, stamp
+from sendtrail.migrations import migrate
+from sendtrail.settings import Mode, Settings
+from sendtrail.topics import Topics
+
+
+@dataclass(frozen=True)
+class Initialised:
+    mode: Mode
+    installed_at: datetime
+    migrations_applied: list[str]
+    topics_made: list[str]
+
+
+def initialise(settings: Settings) -> Initialised:
+    """Safe to run again, or from several places at once."""
+    with connect(settings) as db, db.transaction():
+        applied = migrate(db)
+        stamp(db, settings.mode)
+        installation = read_installation(db)
+        if installation.mode == "sandbox" and settings.has_resend_account:
+            raise SendtrailError(
+                "This database is a sandbox's and holds sample data. "
+                "Give the live installation a database of its own."
+            )
+    made = Cluster(settings, timeout=15).ensure_topics(Topics(settings).fixed_specs())
+    return Initialised(installation.mode, installation.installed_at, applied, made)

@@ -1,0 +1,13 @@
+"""The services, by name."""
+
+import importlib
+
+from sendtrail.settings import Settings
+
+CONSUMERS = ("archiver", "router", "gap-monitor")
+SERVICES = (*CONSUMERS, "gateway")
+
+
+def run_service(name: str, settings: Settings) -> None:
+    # Imported only now, so that no process carries another service's libraries.
+    importlib.import_module(f"sendtrail_{name.replace('-', '_')}.service").run(settings)

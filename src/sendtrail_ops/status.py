@@ -1,0 +1,49 @@
+"""The state of any deployment, read from its Kafka and its database."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sendtrail.cluster import Cluster
+from sendtrail.consuming.positions import is_stale, read_progress
+from sendtrail.installation import read_installation
+from sendtrail.migrations import connect_migrated
+from sendtrail.settings import Mode, Settings
+from sendtrail.topics import Topics
+from sendtrail_gap_monitor.store import count_gaps
+from sendtrail_ops.services import CONSUMERS
+
+
+@dataclass(frozen=True)
+class ConsumerStatus:
+    name: str
+    lag: int
+    watermark: datetime | None
+    lost: int
+
+
+@dataclass(frozen=True)
+class DeploymentStatus:
+    mode: Mode
+    installed_at: datetime
+    consumers: list[ConsumerStatus]
+    gaps: dict[str, int]
+
+    def stale(self) -> list[str]:
+        return [consumer.name for consumer in self.consumers if is_stale(consumer.watermark)]
+
+
+def deployment_status(settings: Settings) -> DeploymentStatus:
+    with connect_migrated(settings) as db:
+        installation, gaps = read_installation(db), count_gaps(db)
+    consumers = consumer_statuses(settings)
+    return DeploymentStatus(installation.mode, installation.installed_at, consumers, gaps)
+
+
+def consumer_statuses(settings: Settings) -> list[ConsumerStatus]:
+    with connect_migrated(settings) as db:
+        topic = Cluster(settings).state_of(Topics(settings).raw)
+        progresses = {name: read_progress(db, name, topic.id) for name in CONSUMERS}
+    return [
+        ConsumerStatus(name, sum(progress.lags(topic).values()), progress.watermark, progress.lost)
+        for name, progress in progresses.items()
+    ]

@@ -1,0 +1,98 @@
+"""Watching what the router writes, without joining or disturbing any consumer group."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+
+from sendtrail import avro
+from sendtrail.cluster import Cluster
+from sendtrail.errors import SendtrailError
+from sendtrail.kafka import make_consumer
+from sendtrail.settings import Settings
+from sendtrail.topics import REASON_HEADER, Topics
+
+_DISCOVERY_SECONDS = 1.0
+
+
+class Tail:
+    """Reads the committed records of every topic that is wanted, those made later included."""
+
+    def __init__(self, settings: Settings, wanted: Callable[[str], bool]) -> None:
+        self._settings = settings
+        self._wanted = wanted
+        self._cluster = Cluster(settings)
+        self._dead_topic = Topics(settings).dead
+        self._assigned: set[tuple[str, int]] = set()
+
+    def stored(self) -> Iterator[dict[str, Any]]:
+        """Yield what the topics hold, then end."""
+        with closing(self._consumer()) as consumer:
+            self._assign_new(consumer, from_start=True)
+            unfinished = set(self._assigned)
+            while unfinished:
+                message = consumer.poll(_DISCOVERY_SECONDS)
+                if message is None:
+                    self._cluster.partition_counts()  # fails if the silence is Kafka's absence
+                elif _is_end(message):
+                    unfinished -= {(message.topic(), message.partition())}
+                else:
+                    yield self._describe(message)
+
+    def live(
+        self, *, from_start: bool, on_watching: Callable[[], None]
+    ) -> Iterator[dict[str, Any]]:
+        """Yield records as they come, for ever."""
+        with closing(self._consumer()) as consumer:
+            self._assign_new(consumer, from_start=from_start)
+            on_watching()
+            while True:
+                deadline = time.monotonic() + _DISCOVERY_SECONDS
+                while time.monotonic() < deadline:
+                    message = consumer.poll(0.2)
+                    if message is not None and not _is_end(message):
+                        yield self._describe(message)
+                self._assign_new(consumer, from_start=True)
+
+    def _consumer(self) -> Consumer:
+        required = {
+            "group.id": f"{self._settings.topic_prefix}.tail",  # required, but never joined
+            "auto.offset.reset": "earliest",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 100,
+        }
+        return make_consumer(self._settings, required=required)
+
+    def _assign_new(self, consumer: Consumer, *, from_start: bool) -> None:
+        places = []
+        for topic, count in self._cluster.partition_counts().items():
+            new = [p for p in range(count) if (topic, p) not in self._assigned]
+            if new and self._wanted(topic):
+                ends = {} if from_start else self._cluster.state_of(topic).ends
+                places += [TopicPartition(topic, p, ends.get(p, OFFSET_BEGINNING)) for p in new]
+        if places:
+            consumer.incremental_assign(places)
+            self._assigned |= {(place.topic, place.partition) for place in places}
+
+    def _describe(self, message: Message) -> dict[str, Any]:
+        if error := message.error():
+            raise SendtrailError(f"Kafka: {error.str()}")
+        value = message.value() or b""
+        if message.topic() == self._dead_topic:
+            fields = {"event_id": _text(message.key()), "body": _text(value)}
+        else:
+            fields = avro.decode(value)
+        reason = dict(message.headers() or []).get(REASON_HEADER)
+        return {"topic": message.topic(), "reason": _text(reason) or None, **fields}
+
+
+def _is_end(message: Message) -> bool:
+    error = message.error()
+    return error is not None and error.code() == KafkaError._PARTITION_EOF
+
+
+def _text(value: bytes | str | None) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value or ""

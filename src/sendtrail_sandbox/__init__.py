@@ -1,0 +1,1 @@
+"""A local stand-in for Resend: sample events, signed and delivered as Resend would."""
