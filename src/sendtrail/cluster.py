@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from sendtrail.errors import SendtrailError
 from sendtrail.invocation import command
@@ -15,6 +15,7 @@ from sendtrail.settings import Settings
 from sendtrail.topics import TopicSpec
 
 _CREATE_TIMEOUT = 30.0
+_CLUSTER_PARTITIONS = 6
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,10 @@ class Cluster:
             metadata = self._admin.list_topics(timeout=self._timeout)
         replicas = min(3, len(metadata.brokers))
         in_sync = {"min.insync.replicas": str(min(2, replicas))}
+        # A lone broker flushes each partition's every batch, so there more partitions only cost.
+        suited = 1 if len(metadata.brokers) == 1 else _CLUSTER_PARTITIONS
         missing = [
-            NewTopic(spec.name, spec.partitions, replicas, config=spec.config | in_sync)
+            NewTopic(spec.name, spec.partitions or suited, replicas, config=spec.config | in_sync)
             for spec in specs
             if spec.name not in metadata.topics
         ]
@@ -81,6 +84,13 @@ class Cluster:
                 elif error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise error
         return made
+
+    def grow(self, topic: str, partitions: int) -> None:
+        """Add partitions, if the topic has fewer."""
+        if self.partition_counts().get(topic, partitions) < partitions:
+            with self._explaining(topic):
+                wanted = [NewPartitions(topic, partitions)]
+                self._admin.create_partitions(wanted, request_timeout=_CREATE_TIMEOUT)[topic].result()
 
     def _offsets(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, int]:
         wanted = {TopicPartition(topic, partition): spec for partition in partitions}

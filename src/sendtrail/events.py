@@ -78,14 +78,18 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(name)
 
 
-# Faster parsers refuse half a surrogate pair, which a subject cut inside an emoji has.
-# No number is used, and `int` would refuse a very long one.
-_decode_json = json.JSONDecoder(parse_int=float, parse_constant=_refuse_constant).decode
+def _decode_json(body: bytes) -> object:
+    try:
+        return msgspec.json.decode(body)
+    except ValueError:
+        # msgspec, three times as fast, refuses some valid JSON: a huge number, or the half of a
+        # surrogate pair that a subject cut inside an emoji has. One such field must not condemn it.
+        return json.loads(body.decode(), parse_int=float, parse_constant=_refuse_constant)
 
 
 def _parse(body: bytes) -> object:
     try:
-        value = _decode_json(body.decode())
+        value = _decode_json(body)
     except UnicodeDecodeError:
         raise UnreadableError("not_utf8") from None
     except ValueError:

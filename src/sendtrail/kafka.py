@@ -32,6 +32,9 @@ _PRODUCER_REQUIRED = {
 }
 _CONSUMER_DEFAULTS = {
     "fetch.max.bytes": 8 * 1024 * 1024,
+    # Otherwise every append answers every consumer at once, and the broker does little else.
+    "fetch.min.bytes": 1024 * 1024,
+    "fetch.wait.max.ms": 50,
     "fetch.queue.backoff.ms": 10,  # the default stalls for a second whenever the queue fills
     "heartbeat.interval.ms": 1000,
     "queued.max.messages.kbytes": 8 * 1024,

@@ -61,7 +61,7 @@ class Settings(BaseModel):
     data_dir: Folder = Field(Path(".sendtrail"), validate_default=True)
 
     topic_prefix: str = Field("sendtrail", pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")
-    topic_partitions: int = Field(3, ge=1, le=1000)
+    topic_partitions: int | None = Field(None, ge=1, le=1000)
     topic_retention: Duration = timedelta(days=14)
 
     tenant_tag: str = Field("tenant_id", pattern=r"^[A-Za-z0-9_-]{1,256}$")

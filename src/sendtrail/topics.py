@@ -17,7 +17,7 @@ _PLAIN_NAME = re.compile(r"[a-z0-9_-]{1,64}")
 @dataclass(frozen=True)
 class TopicSpec:
     name: str
-    partitions: int
+    partitions: int | None  # None: as many as suit the cluster
     config: dict[str, str]
 
 

@@ -31,5 +31,8 @@ def initialise(settings: Settings) -> Initialised:
                 "This database is a sandbox's and holds sample data. "
                 "Give the live installation a database of its own."
             )
-    made = Cluster(settings, timeout=15).ensure_topics(Topics(settings).fixed_specs())
+    cluster, topics = Cluster(settings, timeout=15), Topics(settings)
+    made = cluster.ensure_topics(topics.fixed_specs())
+    if settings.topic_partitions:
+        cluster.grow(topics.raw, settings.topic_partitions)
     return Initialised(installation.mode, installation.installed_at, applied, made)

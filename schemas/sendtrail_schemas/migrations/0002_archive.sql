@@ -9,7 +9,7 @@ CREATE TABLE sendtrail.archive (
     recipients  text[] NOT NULL,
     tags        jsonb NOT NULL,
     body        bytea NOT NULL
-);
+) WITH (toast_tuple_target = 8160); -- Trying to compress an ordinary body doubles the cost of its row.
 
 CREATE INDEX archive_by_time ON sendtrail.archive (received_at);
 CREATE INDEX archive_by_tenant ON sendtrail.archive (tenant, received_at);

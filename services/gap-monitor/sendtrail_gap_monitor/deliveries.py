@@ -21,7 +21,7 @@ _TIMES_SET = {
 }
 
 
-class Delivery(msgspec.Struct, gc=False):
+class Delivery(msgspec.Struct, gc=False, omit_defaults=True):
     email_id: str
     recipient: str
     tenant: str | None

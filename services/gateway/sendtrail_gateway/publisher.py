@@ -1,4 +1,9 @@
-"""Handing events to Kafka from the event loop."""
+"""Handing events to Kafka from the event loop, a group at a time.
+
+librdkafka's idempotent producer keeps about one batch of each partition in flight, and its thread
+spins while a second one waits. So events wait here instead, until the group before them is
+acknowledged. A lone event leaves at once, and groups grow with the load.
+"""
 
 import asyncio
 from collections import deque
@@ -12,29 +17,33 @@ from sendtrail.kafka import make_producer
 from sendtrail.raw import raw_headers
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
-from sendtrail_gateway.outcomes import Outcome, RefusedError
+from sendtrail_gateway.outcomes import Outcome
 from sendtrail_gateway.verification import Signature
 
 log = structlog.get_logger()
 
 # The client's own timeout cannot be relied on for a request that a frozen broker is holding.
 DEADLINE_SECONDS = 8.0
-_POLL_SECONDS = 0.001
+_PATIENCE_SECONDS = 0.05  # for the group before, so that one slow partition holds up no other
+_TICK_SECONDS = 0.001
+# A busy loop is late for its ticks. This many need not wait for one: Kafka can work meanwhile.
+_EAGER_GROUP = 48
 _LOG_SECONDS = 5.0
+
+_Answer = asyncio.Future[Outcome]
 
 
 class Publisher:
-    """Polls the producer from a timer. A polling thread would fight the loop for the GIL."""
-
     def __init__(self, settings: Settings, on_fatal: Callable[[], None]) -> None:
         self._loop = asyncio.get_running_loop()
         self._topic = Topics(settings).raw
         self._on_fatal = on_fatal
-        self._waiting: deque[tuple[float, asyncio.Future[bool]]] = deque()
+        self._held: list[tuple[bytes, Signature, _Answer]] = []
+        self._sent: deque[tuple[float, _Answer]] = deque()
         self._quiet_until = 0.0
         self._producer = make_producer(
             settings,
-            defaults={"linger.ms": 2},
+            defaults={"linger.ms": 1},
             required={
                 "message.timeout.ms": int(DEADLINE_SECONDS * 1000) - 1000,
                 "delivery.report.only.error": False,
@@ -42,26 +51,15 @@ class Publisher:
             },
         )
 
-    def publish(self, body: bytes, signed: Signature) -> asyncio.Future[bool]:
-        """Queue the event. The future tells whether Kafka acknowledged it in time."""
-        acknowledged: asyncio.Future[bool] = self._loop.create_future()
-        try:
-            self._producer.produce(
-                self._topic,
-                body,
-                signed.event_id,
-                headers=raw_headers(signed.timestamp, signed.signature),
-                on_delivery=partial(self._on_delivery, acknowledged),
-            )
-        except BufferError:
-            raise RefusedError(Outcome.OVERLOADED) from None
-        except KafkaException as error:
-            self._complain(error.args[0])
-            raise RefusedError(Outcome.KAFKA_UNAVAILABLE) from None
-        if not self._waiting:
-            self._loop.call_later(_POLL_SECONDS, self._poll_while_waiting)
-        self._waiting.append((self._loop.time() + DEADLINE_SECONDS, acknowledged))
-        return acknowledged
+    def publish(self, body: bytes, signed: Signature) -> _Answer:
+        """The future says ACCEPTED only once Kafka has acknowledged the event."""
+        if not (self._held or self._sent):
+            self._loop.call_soon(self._tick)
+        answer: _Answer = self._loop.create_future()
+        self._held.append((body, signed, answer))
+        if len(self._held) % _EAGER_GROUP == 0:
+            self._advance()
+        return answer
 
     def poll(self) -> None:
         self._producer.poll(0)
@@ -71,30 +69,49 @@ class Publisher:
         self._producer.purge()
         self.poll()
 
-    def _poll_while_waiting(self) -> None:
-        self.poll()
-        waiting, now = self._waiting, self._loop.time()
-        while waiting and (waiting[0][1].done() or waiting[0][0] <= now):
-            _, acknowledged = waiting.popleft()
-            if not acknowledged.done():
-                acknowledged.set_result(False)
-        if waiting:
-            self._loop.call_later(_POLL_SECONDS, self._poll_while_waiting)
+    def _tick(self) -> None:
+        self._advance()
+        if self._sent:
+            self._loop.call_later(_TICK_SECONDS, self._tick)
 
-    def _on_delivery(
-        self, acknowledged: asyncio.Future[bool], error: KafkaError | None, _message: object
-    ) -> None:
-        if error is not None:
-            self._complain(error)
-        if not acknowledged.done():
-            acknowledged.set_result(error is None)
+    def _advance(self) -> None:
+        # Polling from a thread would fight the loop for the GIL at every record.
+        self.poll()
+        sent, now = self._sent, self._loop.time()
+        while sent and (sent[0][1].done() or now - sent[0][0] > DEADLINE_SECONDS):
+            _settle(sent.popleft()[1], Outcome.KAFKA_UNAVAILABLE)
+        if not sent or now - sent[0][0] > _PATIENCE_SECONDS:
+            group, self._held = self._held, []
+            for body, signed, answer in group:
+                self._produce(body, signed, answer)
+                sent.append((now, answer))
+
+    def _produce(self, body: bytes, signed: Signature, answer: _Answer) -> None:
+        try:
+            self._producer.produce(
+                self._topic,
+                body,
+                signed.event_id,
+                headers=raw_headers(signed.timestamp, signed.signature),
+                on_delivery=partial(self._on_delivery, answer),
+            )
+        except BufferError:
+            _settle(answer, Outcome.OVERLOADED)
+        except KafkaException as error:
+            self._on_delivery(answer, error.args[0], None)
+
+    def _on_delivery(self, answer: _Answer, error: KafkaError | None, _message: object) -> None:
+        _settle(answer, Outcome.ACCEPTED if error is None else Outcome.KAFKA_UNAVAILABLE)
+        if error is not None and self._loop.time() >= self._quiet_until:
+            self._quiet_until = self._loop.time() + _LOG_SECONDS
+            log.error("kafka_refused", error=error.str())
 
     def _on_client_error(self, error: KafkaError) -> None:
         if error.fatal():
             log.error("producer_broken", error=error.str())
             self._on_fatal()
 
-    def _complain(self, error: KafkaError) -> None:
-        if self._loop.time() >= self._quiet_until:
-            self._quiet_until = self._loop.time() + _LOG_SECONDS
-            log.error("kafka_refused", error=error.str())
+
+def _settle(answer: _Answer, outcome: Outcome) -> None:
+    if not answer.done():
+        answer.set_result(outcome)

@@ -107,16 +107,14 @@ class WebhookServer(web.Server):
         self._verifier.verify(body, signed)
 
         started = time.monotonic()
-        publishing = self._publisher.publish(body, signed)
         connection = request.protocol
         self._idle.pop(connection, None)
-        acknowledged = await publishing
+        outcome = await self._publisher.publish(body, signed)
         if connection.transport:
             self._idle[connection] = None
-        if not acknowledged:
-            return Outcome.KAFKA_UNAVAILABLE
-        self._tally.time_acknowledgement(time.monotonic() - started)
-        return Outcome.ACCEPTED
+        if outcome is Outcome.ACCEPTED:
+            self._tally.time_acknowledgement(time.monotonic() - started)
+        return outcome
 
 
 def _connection_capacity() -> int:

@@ -23,7 +23,9 @@ from sendtrail.topics import Topics
 
 log = structlog.get_logger()
 
-_GATHER_SECONDS = 0.05
+# A batch has a fixed cost, for the router two flushes for each tenant in it. Gathering for twice
+# as long as the last batch took keeps a quiet pipeline prompt and a busy one cheap.
+_GATHER_FACTOR, _SHORTEST_GATHER, _LONGEST_GATHER = 2, 0.05, 0.25
 _SURVEY_SECONDS = 1.0
 _UPKEEP_SHARE = 0.1  # of the loop's time, at most
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -53,6 +55,7 @@ class BatchLoop:
         self._db: Database | None = None
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
+        self._gather_seconds = _SHORTEST_GATHER
         self._pause = _FIRST_PAUSE
         self._turned_at = time.monotonic()
         self._retry_at = self._survey_at = self._upkeep_at = 0.0
@@ -78,7 +81,8 @@ class BatchLoop:
 
     def _step(self) -> None:
         # Gathering comes first even while paused: it is what keeps us in the group.
-        events, next_offsets = self._reader.gather(_GATHER_SECONDS)
+        events, next_offsets = self._reader.gather(self._gather_seconds)
+        self._gather_seconds = _SHORTEST_GATHER
         if time.monotonic() < self._retry_at:
             return
         db = self._db = self._db or connect_migrated(self._settings)
@@ -91,8 +95,11 @@ class BatchLoop:
             self._survey(db)
 
     def _handle(self, batch: Batch, db: Database) -> None:
-        with metrics.BATCH_SECONDS.time():
-            self._stage.handle(batch, db)
+        started = time.monotonic()
+        self._stage.handle(batch, db)
+        took = time.monotonic() - started
+        self._gather_seconds = min(max(_GATHER_FACTOR * took, _SHORTEST_GATHER), _LONGEST_GATHER)
+        metrics.BATCH_SECONDS.observe(took)
         self._reader.mark_done(batch.next_offsets)
         metrics.RECORDS.inc(len(batch.events))
         self._pause = _FIRST_PAUSE
