@@ -8,7 +8,7 @@ import secrets
 import statistics
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import product
 
 from benchmarks.contenders import Pipeline, UsualReceiver, cpu_seconds
@@ -16,64 +16,93 @@ from benchmarks.load import post_all
 from benchmarks.workload import Workload
 from sendtrail_local.stack import running_stack
 
-WARM_UP_EVENTS = 20_000
+WARM_UP_EVENTS = 10_000
 
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("--events", type=int, default=200_000, help="for each side in each round")
+    parser.add_argument("--events", type=int, default=150_000, help="for each side in each round")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tenants", type=int, nargs="+", default=[100])
     parser.add_argument("--body-bytes", type=int, nargs="+", default=[400, 2000])
+    parser.add_argument("--connections", type=int, nargs="+", default=[64, 128, 256])
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     for tenants, body_bytes in product(options.tenants, options.body_bytes):
         print(f"\n{tenants} tenants, bodies of {body_bytes} bytes, {options.events} events a round")
-        compare(Workload(tenants, body_bytes), options.events // 2 * 2, options.rounds)
+        compare(Workload(tenants, body_bytes), options)
 
 
-def compare(workload, events, rounds):
+def compare(workload, options):
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(24)).decode()
     # Not the system's temporary folder, which may be in memory and so make every flush free.
     with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
         variables = {"RESEND_WEBHOOK_SECRET": secret, "SENDTRAIL_DATA_DIR": folder}
         with running_stack(variables, 0, assume_yes=False, on_step=lambda _: None) as stack:
-            sides = [UsualReceiver(stack), Pipeline(stack)]
-            warm_up = min(events, WARM_UP_EVENTS)
-            for side in sides:
-                measure(side, workload.requests(secret, warm_up))
-            rates = {side: [] for side in sides}
-            cpu = {side: Counter() for side in sides}
-            for _, side in product(range(rounds), sides):
-                requests = workload.requests(secret, events)
-                with cpu_seconds(stack) as used:
-                    rates[side].append(measure(side, requests))
-                cpu[side].update(used)
-            for side in sides:
-                account_for(side, warm_up + rounds * events)
-                report(side, rates[side], cpu[side], rounds * events)
-    usual, pipeline = (statistics.median(rates[side]) for side in sides)
-    print(f"  ratio of the medians: {pipeline / usual:.2f}")
+            usual, pipeline = (
+                Side(contender(stack), stack, workload) for contender in (UsualReceiver, Pipeline)
+            )
+            for _, connections in product(range(options.rounds), options.connections):
+                with pipeline.contender.set_aside():
+                    usual.play_round(options.events, connections)
+                pipeline.play_round(options.events, connections)
+            for side in (usual, pipeline):
+                side.account_for_every_event()
+                side.report()
+    for connections in options.connections:
+        ratio = pipeline.median(connections) / usual.median(connections)
+        print(f"  ratio at {connections} connections: {ratio:.2f}")
+    usual_best, best = (max(map(side.median, options.connections)) for side in (usual, pipeline))
+    print(f"  ratio with each side at its best: {best / usual_best:.2f}")
 
 
-def measure(side, requests):
-    started = time.perf_counter()
-    post_all(side.port, requests)
-    side.finish()
-    return len(requests) / (time.perf_counter() - started)
+class Side:
+    def __init__(self, contender, stack, workload):
+        self.contender = contender
+        self._stack = stack
+        self._workload = workload
+        self._posted = 0
+        self._rates = defaultdict(list)
+        self._cpu_per_event = defaultdict(Counter)
 
+    def play_round(self, events, connections):
+        warm_up, requests = (self._requests(n) for n in (min(events, WARM_UP_EVENTS), events))
+        self._play(warm_up, connections)
+        with cpu_seconds(self._stack) as used:
+            started = time.perf_counter()
+            self._play(requests, connections)
+            self._rates[connections].append(len(requests) / (time.perf_counter() - started))
+        self._cpu_per_event[connections].update({n: s / len(requests) for n, s in used.items()})
 
-def account_for(side, posted):
-    counts = side.count()
-    if set(counts.values()) != {posted}:
-        raise SystemExit(f"{side.name}: {posted} events were posted, but found {counts}")
+    def median(self, connections):
+        return statistics.median(self._rates[connections])
 
+    def account_for_every_event(self):
+        counts = self.contender.count()
+        if set(counts.values()) != {self._posted}:
+            raise SystemExit(f"{self.contender.name}: posted {self._posted}, but found {counts}")
 
-def report(side, rates, cpu, events):
-    each = ", ".join(f"{rate:.0f}" for rate in rates)
-    print(f"  {side.name}: {statistics.median(rates):.0f} events a second ({each})")
-    costs = [(name, seconds / events * 1e6) for name, seconds in cpu.most_common()]
-    print("    CPU per event:", ", ".join(f"{name} {us:.0f} µs" for name, us in costs if us >= 0.5))
+    def report(self):
+        for connections, rates in self._rates.items():
+            print(
+                f"  {self.contender.name}, {connections} connections: "
+                f"{self.median(connections):.0f} events a second "
+                f"({', '.join(f'{rate:.0f}' for rate in rates)})"
+            )
+            costs = (
+                f"{name} {microseconds}"
+                for name, seconds in self._cpu_per_event[connections].most_common()
+                if (microseconds := round(seconds / len(rates) * 1e6))
+            )
+            print(f"    µs of CPU per event: {', '.join(costs)}")
+
+    def _requests(self, events):
+        return self._workload.requests(self._stack.settings.signing_secrets()[0], events)
+
+    def _play(self, requests, connections):
+        post_all(self.contender.port, requests, connections)
+        self.contender.finish()
+        self._posted += len(requests)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The two things compared. Both write to the same Postgres, with its default durability."""
 
 import os
+import signal
 import sys
 import time
 from contextlib import contextmanager, suppress
@@ -25,6 +26,7 @@ class Pipeline:
     name = "Sendtrail"
 
     def __init__(self, stack):
+        self._stack = stack
         self._settings = stack.settings
         self._topics = Topics(stack.settings)
         self._cluster = Cluster(stack.settings)
@@ -40,6 +42,18 @@ class Pipeline:
                 if time.monotonic() > deadline:
                     raise RuntimeError(f"The {name} did not catch up.")
                 time.sleep(0.02)
+
+    @contextmanager
+    def set_aside(self):
+        """Freeze the consumers, so that even their idling costs the other side nothing."""
+        consumers = [process for process in _records(self._stack) if process.name in CONSUMERS]
+        for consumer in consumers:
+            os.kill(consumer.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for consumer in consumers:
+                os.kill(consumer.pid, signal.SIGCONT)
 
     def count(self):
         [[archived, joined]] = self._db.execute("""
@@ -114,9 +128,13 @@ def cpu_seconds(stack):
     used |= {name: seconds - before[name] for name, seconds in _cpu_so_far(stack).items()}
 
 
+def _records(stack):
+    return read_roster(stack.supervisor.logs.parent).processes
+
+
 def _cpu_so_far(stack):
     totals = {"load generator": time.process_time()}
-    for record in read_roster(stack.supervisor.logs.parent).processes:
+    for record in _records(stack):
         leader = psutil.Process(record.pid)
         totals[record.name] = 0
         for process in (leader, *leader.children(recursive=True)):

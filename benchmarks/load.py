@@ -4,18 +4,17 @@ import asyncio
 
 import uvloop
 
-CONNECTIONS = 128
 TIME_LIMIT_SECONDS = 280  # the signatures' lifetime
 
 
-def post_all(port, requests):
+def post_all(port, requests, connections):
     """Post each request once. Any answer but 200 fails the run."""
-    uvloop.run(asyncio.wait_for(_post_all(port, iter(requests)), TIME_LIMIT_SECONDS))
+    uvloop.run(asyncio.wait_for(_post_all(port, iter(requests), connections), TIME_LIMIT_SECONDS))
 
 
-async def _post_all(port, requests):
+async def _post_all(port, requests, connections):
     loop = asyncio.get_running_loop()
-    clients = [_Client(requests, loop.create_future()) for _ in range(CONNECTIONS)]
+    clients = [_Client(requests, loop.create_future()) for _ in range(connections)]
     for client in clients:
         await loop.create_connection(lambda client=client: client, "127.0.0.1", port)
     await asyncio.gather(*(client.done for client in clients))

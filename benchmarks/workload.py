@@ -45,7 +45,9 @@ class Workload:
         envelope_bytes = 130
         padding = max(0, self.body_bytes - len(json.dumps(data)) - envelope_bytes)
         # Random, so that no stage gains from compression.
-        return data | {"headers": [{"name": "X-Ref", "value": secrets.token_urlsafe(padding)[:padding]}]}
+        return data | {
+            "headers": [{"name": "X-Ref", "value": secrets.token_urlsafe(padding)[:padding]}]
+        }
 
 
 def _request(secret, envelope):

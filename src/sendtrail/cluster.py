@@ -90,7 +90,9 @@ class Cluster:
         if self.partition_counts().get(topic, partitions) < partitions:
             with self._explaining(topic):
                 wanted = [NewPartitions(topic, partitions)]
-                self._admin.create_partitions(wanted, request_timeout=_CREATE_TIMEOUT)[topic].result()
+                self._admin.create_partitions(wanted, request_timeout=_CREATE_TIMEOUT)[
+                    topic
+                ].result()
 
     def _offsets(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, int]:
         wanted = {TopicPartition(topic, partition): spec for partition in partitions}

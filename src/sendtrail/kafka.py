@@ -32,9 +32,6 @@ _PRODUCER_REQUIRED = {
 }
 _CONSUMER_DEFAULTS = {
     "fetch.max.bytes": 8 * 1024 * 1024,
-    # Otherwise every append answers every consumer at once, and the broker does little else.
-    "fetch.min.bytes": 1024 * 1024,
-    "fetch.wait.max.ms": 50,
     "fetch.queue.backoff.ms": 10,  # the default stalls for a second whenever the queue fills
     "heartbeat.interval.ms": 1000,
     "queued.max.messages.kbytes": 8 * 1024,
@@ -49,8 +46,12 @@ def make_producer(settings: Settings, *, defaults: Properties, required: Propert
     )
 
 
-def make_consumer(settings: Settings, *, required: Properties) -> Consumer:
-    return _make(Consumer, settings, _CONSUMER_DEFAULTS, {**_CONSUMER_REQUIRED, **required})
+def make_consumer(
+    settings: Settings, *, defaults: Properties = {}, required: Properties
+) -> Consumer:
+    return _make(
+        Consumer, settings, {**_CONSUMER_DEFAULTS, **defaults}, {**_CONSUMER_REQUIRED, **required}
+    )
 
 
 def make_admin(settings: Settings, *, required: Properties) -> AdminClient:

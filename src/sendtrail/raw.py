@@ -21,11 +21,17 @@ class RawEvent(msgspec.Struct, frozen=True, gc=False):
     source: str = "webhook"
 
 
-def raw_headers(timestamp: str, signature: str) -> list[tuple[str, str | bytes | None]]:
+def time_of_receipt() -> str:
+    return datetime.now(UTC).isoformat()
+
+
+def raw_headers(
+    timestamp: str, signature: str, received_at: str
+) -> list[tuple[str, str | bytes | None]]:
     return [
         ("svix-timestamp", timestamp),
         ("svix-signature", signature),
-        (RECEIVED_AT, datetime.now(UTC).isoformat()),
+        (RECEIVED_AT, received_at),
     ]
 
 

@@ -7,6 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from sendtrail.errors import SendtrailError
@@ -20,8 +21,8 @@ _USER = "sendtrail"
 _CONFIG = {
     "listen_addresses": HOST,
     "unix_socket_directories": "",
-    "shared_buffers": "256MB",
-    "max_wal_size": "2GB",
+    "shared_buffers": f"{min(psutil.virtual_memory().total // 16, 2**30) // 2**20}MB",
+    "max_wal_size": "4GB",
     "timezone": "UTC",
     "log_checkpoints": "off",
     "log_error_verbosity": "terse",  # an error's detail quotes the row, addresses and all

@@ -14,7 +14,7 @@ import structlog
 from confluent_kafka import KafkaError, KafkaException
 
 from sendtrail.kafka import make_producer
-from sendtrail.raw import raw_headers
+from sendtrail.raw import raw_headers, time_of_receipt
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
 from sendtrail_gateway.outcomes import Outcome
@@ -80,19 +80,19 @@ class Publisher:
         sent, now = self._sent, self._loop.time()
         while sent and (sent[0][1].done() or now - sent[0][0] > DEADLINE_SECONDS):
             _settle(sent.popleft()[1], Outcome.KAFKA_UNAVAILABLE)
-        if not sent or now - sent[0][0] > _PATIENCE_SECONDS:
-            group, self._held = self._held, []
+        if self._held and (not sent or now - sent[0][0] > _PATIENCE_SECONDS):
+            group, self._held, received_at = self._held, [], time_of_receipt()
             for body, signed, answer in group:
-                self._produce(body, signed, answer)
+                self._produce(body, signed, received_at, answer)
                 sent.append((now, answer))
 
-    def _produce(self, body: bytes, signed: Signature, answer: _Answer) -> None:
+    def _produce(self, body: bytes, signed: Signature, received_at: str, answer: _Answer) -> None:
         try:
             self._producer.produce(
                 self._topic,
                 body,
                 signed.event_id,
-                headers=raw_headers(signed.timestamp, signed.signature),
+                headers=raw_headers(signed.timestamp, signed.signature, received_at),
                 on_delivery=partial(self._on_delivery, answer),
             )
         except BufferError:

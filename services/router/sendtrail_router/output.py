@@ -1,6 +1,7 @@
 """Writing a batch's records and offsets to Kafka in one transaction."""
 
 import uuid
+from collections import Counter
 from collections.abc import Iterable
 
 from confluent_kafka import Producer
@@ -8,7 +9,7 @@ from confluent_kafka import Producer
 from sendtrail.consuming.stage import Batch
 from sendtrail.kafka import make_producer
 from sendtrail.settings import Settings
-from sendtrail_router.routing import Record
+from sendtrail_router.routing import Record, Result
 
 # Also how long a dead router's open transaction can hold up its successor and the tenants.
 _TIMEOUT = 10
@@ -38,21 +39,25 @@ class Output:
         producer.init_transactions(_TIMEOUT)
         self._producer = producer
 
-    def commit(self, records: Iterable[Record], batch: Batch) -> None:
+    def commit(self, records: Iterable[Record], batch: Batch) -> Counter[Result]:
+        """Write the records, all or none, and return how many there were of each result."""
         # Only a producer that gets through the whole transaction is used again.
         producer, self._producer = self._producer, None
         assert producer is not None, "open() comes first, and again after a failure"
         try:
-            self._send(producer, records, batch)
+            results = self._send(producer, records, batch)
             producer.commit_transaction(_TIMEOUT)
         except Exception:
             producer.purge()
             raise
         self._producer = producer
+        return results
 
-    def _send(self, producer: Producer, records: Iterable[Record], batch: Batch) -> None:
+    def _send(self, producer: Producer, records: Iterable[Record], batch: Batch) -> Counter[Result]:
+        results: Counter[Result] = Counter()
         producer.begin_transaction()
         for record in records:
+            results[record.result] += 1
             try:
                 producer.produce(record.topic, record.value, record.key, headers=record.headers)
             except BufferError:
@@ -60,3 +65,4 @@ class Output:
                 producer.produce(record.topic, record.value, record.key, headers=record.headers)
         # The broker refuses these if the partitions have gone to another router meanwhile.
         producer.send_offsets_to_transaction(batch.next_offsets, batch.group_metadata, _TIMEOUT)
+        return results

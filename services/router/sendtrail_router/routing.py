@@ -1,6 +1,6 @@
 """Deciding each event's topic, and the record that it becomes there."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -39,22 +39,25 @@ class Routes:
         """Check each topic again before its next use: it may be why a batch failed."""
         self._tenant_topics.clear()
 
-    def records_for(self, db: Database, raws: Iterable[RawEvent]) -> list[Record]:
-        events, dead = [], []
+    def records_for(self, db: Database, raws: Iterable[RawEvent]) -> Iterator[Record]:
+        """Yield a record for each event. Each tenant's keep their order."""
+        strangers = []  # set aside, so that a batch's new tenants are met all at once
         for raw in raws:
             try:
-                events.append(read_event(raw, self._settings.tenant_tag))
+                event = read_event(raw, self._settings.tenant_tag)
             except UnreadableError as reason:
-                dead.append(self._dead(raw, str(reason)))
-        self._meet_tenants(db, events)
-        return [self._record(event) for event in events] + dead
+                yield self._dead(raw, str(reason))
+                continue
+            if event.tenant and event.tenant not in self._tenant_topics:
+                strangers.append(event)
+            else:
+                yield self._record(event)
+        if strangers:
+            self._meet(db, list({event.tenant: None for event in strangers if event.tenant}))
+            yield from map(self._record, strangers)
 
-    def _meet_tenants(self, db: Database, events: list[Event]) -> None:
-        seen = dict.fromkeys(event.tenant for event in events)
-        unmet = [tenant for tenant in seen if tenant and tenant not in self._tenant_topics]
-        if not unmet:
-            return
-        admitted = tenants.admit(db, unmet, self._settings.max_tenants)
+    def _meet(self, db: Database, names: list[str]) -> None:
+        admitted = tenants.admit(db, names, self._settings.max_tenants)
         topics = {tenant: self._topics.of_tenant(tenant) for tenant in admitted}
         if topics:
             specs = [self._topics.output_spec(topic) for topic in topics.values()]

@@ -1,4 +1,3 @@
-import collections
 from datetime import datetime
 from typing import get_args
 
@@ -18,6 +17,7 @@ _BY_RESULT = {result: _RECORDS.labels(result) for result in (*get_args(Result), 
 
 class Router(Stage):
     name = "router"
+    gather_seconds = 0.05
     commits_offsets = True
 
     def __init__(self, settings: Settings) -> None:
@@ -32,12 +32,11 @@ class Router(Stage):
     def handle(self, batch: Batch, db: Database) -> None:
         # Three commits, in an order that is safe to die in: docs/design.md goes through the cases.
         claimed = claims.claim(db, batch, self._ttl)
-        records = self._routes.records_for(db, claimed)
-        self._output.commit(records, batch)
+        results = self._output.commit(self._routes.records_for(db, claimed), batch)
         batch.store_positions(db)
 
         _BY_RESULT["duplicate"].inc(len(batch.events) - len(claimed))
-        for result, count in collections.Counter(record.result for record in records).items():
+        for result, count in results.items():
             _BY_RESULT[result].inc(count)
 
     def upkeep(self, db: Database, watermark: datetime) -> None:

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 # A batch has a fixed cost, for the router two flushes for each tenant in it. Gathering for twice
 # as long as the last batch took keeps a quiet pipeline prompt and a busy one cheap.
-_GATHER_FACTOR, _SHORTEST_GATHER, _LONGEST_GATHER = 2, 0.05, 0.25
+_GATHER_FACTOR, _LONGEST_GATHER = 2, 0.5
 _SURVEY_SECONDS = 1.0
 _UPKEEP_SHARE = 0.1  # of the loop's time, at most
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -48,14 +48,12 @@ class BatchLoop:
         self._settings = settings
         self._topic = Topics(settings).raw
         self._cluster = Cluster(settings)
-        self._reader = GroupReader(
-            settings, stage.name, self._topic, commits=not stage.commits_offsets
-        )
+        self._reader = GroupReader(settings, stage, self._topic)
         self._tracker = WatermarkTracker(stage.name)
         self._db: Database | None = None
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
-        self._gather_seconds = _SHORTEST_GATHER
+        self._busy_gather = 0.0
         self._pause = _FIRST_PAUSE
         self._turned_at = time.monotonic()
         self._retry_at = self._survey_at = self._upkeep_at = 0.0
@@ -81,8 +79,8 @@ class BatchLoop:
 
     def _step(self) -> None:
         # Gathering comes first even while paused: it is what keeps us in the group.
-        events, next_offsets = self._reader.gather(self._gather_seconds)
-        self._gather_seconds = _SHORTEST_GATHER
+        seconds, self._busy_gather = max(self._stage.gather_seconds, self._busy_gather), 0.0
+        events, next_offsets = self._reader.gather(seconds)
         if time.monotonic() < self._retry_at:
             return
         db = self._db = self._db or connect_migrated(self._settings)
@@ -98,7 +96,7 @@ class BatchLoop:
         started = time.monotonic()
         self._stage.handle(batch, db)
         took = time.monotonic() - started
-        self._gather_seconds = min(max(_GATHER_FACTOR * took, _SHORTEST_GATHER), _LONGEST_GATHER)
+        self._busy_gather = min(_GATHER_FACTOR * took, _LONGEST_GATHER)
         metrics.BATCH_SECONDS.observe(took)
         self._reader.mark_done(batch.next_offsets)
         metrics.RECORDS.inc(len(batch.events))

@@ -2,14 +2,15 @@
 
 import time
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
+from sendtrail.consuming.stage import Stage
 from sendtrail.kafka import make_consumer
 from sendtrail.raw import RawEvent, read_raw
 from sendtrail.settings import Settings
 
 MAX_BATCH_RECORDS = 10_000
-MAX_BATCH_BYTES = 8 * 1024 * 1024
+MAX_BATCH_BYTES = 16 * 1024 * 1024
 # The client bounds a call in records only. Few at a time keeps the overshoot in bytes small.
 _RECORDS_PER_CALL = 16
 _COMMITTED_TIMEOUT = 5.0
@@ -23,22 +24,28 @@ class GroupReader:
     """Owning a partition and reading it are kept apart: while not `reading`, it fetches nothing
     but stays in the group. A rebalance stops the reading."""
 
-    def __init__(self, settings: Settings, name: str, topic: str, *, commits: bool) -> None:
+    def __init__(self, settings: Settings, stage: Stage, topic: str) -> None:
         self._topic = topic
-        self._commits = commits
+        self._quiet_seconds = 2 * stage.gather_seconds
+        self._commits = not stage.commits_offsets
         self._next_offsets: dict[int, int] = {}
         self.owned: list[int] | None = None  # None between two assignments
         self.reading = False
         identity = {"group.instance.id": settings.instance_id} if settings.instance_id else {}
         self._consumer = make_consumer(
             settings,
+            # Otherwise every append answers every consumer at once, which doubles the broker's work.
+            defaults={
+                "fetch.min.bytes": 1024 * 1024,
+                "fetch.wait.max.ms": int(stage.gather_seconds * 1000),
+            },
             required={
-                "group.id": f"{settings.topic_prefix}.{name}",
+                "group.id": f"{settings.topic_prefix}.{stage.name}",
                 "group.protocol": "classic",
                 "partition.assignment.strategy": "range",
                 "auto.offset.reset": "error",
                 "auto.commit.interval.ms": 1000,
-                "enable.auto.commit": commits,
+                "enable.auto.commit": self._commits,
                 "enable.auto.offset.store": False,
                 "enable.partition.eof": False,
                 **identity,
@@ -58,18 +65,23 @@ class GroupReader:
             self._consumer.assign([])
 
     def gather(self, seconds: float) -> tuple[list[RawEvent], list[TopicPartition]]:
-        """Wait for a batch. Return its events, and the next offset of each partition that moved."""
+        """Wait for a batch. Return its events, and the next offset of each partition that moved.
+
+        The wait ends early once the topic has gone quiet.
+        """
         events: list[RawEvent] = []
         size = 0
         deadline = time.monotonic() + seconds
         while len(events) < MAX_BATCH_RECORDS and size < MAX_BATCH_BYTES:
             remaining = deadline - time.monotonic()
-            messages = self._consumer.consume(_RECORDS_PER_CALL, max(0, remaining))
+            wait = min(max(0, remaining), self._quiet_seconds)
+            messages = self._consumer.consume(_RECORDS_PER_CALL, wait)
             for message in messages:
-                _raise_if_error(message)
+                if error := message.error():
+                    raise _failure(error)
                 events.append(read_raw(message))
                 size += len(message)
-            if remaining <= 0 and len(messages) < _RECORDS_PER_CALL:
+            if not messages or (remaining <= 0 and len(messages) < _RECORDS_PER_CALL):
                 break
         if not self.reading:  # A rebalance came in between, so these may no longer be ours.
             return [], []
@@ -118,8 +130,7 @@ class GroupReader:
         self.reading = False
 
 
-def _raise_if_error(message: Message) -> None:
-    if error := message.error():
-        if error.fatal() or error.code() == KafkaError._FATAL:
-            raise ExpelledError(error.str())
-        raise KafkaException(error)
+def _failure(error: KafkaError) -> Exception:
+    if error.fatal() or error.code() == KafkaError._FATAL:
+        return ExpelledError(error.str())
+    return KafkaException(error)

@@ -44,6 +44,8 @@ class Stage(ABC):
     stored positions, so `handle` may see an event any number of times."""
 
     name: ClassVar[str]
+    # How long to gather a batch at the least. Longer is cheaper; shorter is sooner.
+    gather_seconds: ClassVar[float] = 0.25
     # True for a stage that commits Kafka's offsets with its effects, which makes them binding.
     commits_offsets: ClassVar[bool] = False
 
