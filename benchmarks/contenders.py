@@ -74,8 +74,8 @@ class Pipeline:
             for topic in self._cluster.partition_counts()
             if topic.startswith(self._topics.tenant_prefix)
         ]
-        required = {"group.id": "benchmark", "enable.partition.eof": True}
-        consumer = make_consumer(self._settings, required=required | {"enable.auto.commit": False})
+        required = {"group.id": "bench", "enable.auto.commit": False, "enable.partition.eof": True}
+        consumer = make_consumer(self._settings, defaults={}, required=required)
         consumer.assign(places)
         ids, unfinished = [], len(places)
         while unfinished:

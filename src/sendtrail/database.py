@@ -76,6 +76,6 @@ def select_matching(
     matching = sql.SQL(" AND ").join(sql.SQL(condition) for condition in given or ["true"])
     statement = sql.SQL(query + " LIMIT %s").format(matching=matching)
     with db.transaction(), db.cursor("matching", row_factory=dict_row, binary=True) as cursor:
-        db.execute("SET LOCAL TimeZone = 'UTC'")
+        db.execute("SET LOCAL TimeZone = 'UTC'; SET LOCAL jit = off")
         cursor.itersize = 1000
         yield from cursor.execute(statement, [*given.values(), limit])

@@ -46,9 +46,7 @@ def make_producer(settings: Settings, *, defaults: Properties, required: Propert
     )
 
 
-def make_consumer(
-    settings: Settings, *, defaults: Properties = {}, required: Properties
-) -> Consumer:
+def make_consumer(settings: Settings, *, defaults: Properties, required: Properties) -> Consumer:
     return _make(
         Consumer, settings, {**_CONSUMER_DEFAULTS, **defaults}, {**_CONSUMER_REQUIRED, **required}
     )

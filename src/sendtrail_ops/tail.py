@@ -62,9 +62,8 @@ class Tail:
             "auto.offset.reset": "earliest",
             "enable.auto.commit": False,
             "enable.partition.eof": True,
-            "fetch.wait.max.ms": 100,
         }
-        return make_consumer(self._settings, required=required)
+        return make_consumer(self._settings, defaults={"fetch.wait.max.ms": 100}, required=required)
 
     def _assign_new(self, consumer: Consumer, *, from_start: bool) -> None:
         places = []

@@ -34,7 +34,7 @@ class GroupReader:
         identity = {"group.instance.id": settings.instance_id} if settings.instance_id else {}
         self._consumer = make_consumer(
             settings,
-            # Otherwise every append answers every consumer at once, which doubles the broker's work.
+            # Otherwise the broker answers every consumer at every append.
             defaults={
                 "fetch.min.bytes": 1024 * 1024,
                 "fetch.wait.max.ms": int(stage.gather_seconds * 1000),

@@ -1,0 +1,57 @@
+import os
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from sendtrail_local.ports import choose_ports
+from sendtrail_local.servers import install, start_servers
+from sendtrail_local.supervisor import Supervisor
+from tests.support.containers import container_servers
+from tests.support.deployment import Deployment
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--containers",
+        action="store_true",
+        help="take the shared Kafka and Postgres from testcontainers, which needs a Docker engine",
+    )
+
+
+def pytest_configure():
+    # The developer's own settings must never lead a test to a real installation.
+    for name in list(os.environ):
+        if name.startswith(("SENDTRAIL_", "RESEND_")):
+            del os.environ[name]
+    os.environ["SENDTRAIL_ENV_FILE"] = os.devnull
+
+
+@pytest.fixture(scope="session")
+def servers(request):
+    """The settings that reach the one broker and database that all tests share."""
+    if request.config.getoption("--containers"):
+        with container_servers() as variables:
+            yield variables
+        return
+    install(assume_yes=False)
+    with tempfile.TemporaryDirectory() as folder, closing(Supervisor(Path(folder))) as supervisor:
+        yield start_servers(supervisor, Path(folder), choose_ports(0))
+
+
+@pytest.fixture
+def blank(servers, tmp_path):
+    """A database and a topic prefix of its own, on which `init` has not run."""
+    with closing(Deployment(servers, tmp_path)) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def deployment(blank):
+    """An initialised installation with no service running."""
+    return blank.init()

@@ -1,0 +1,202 @@
+"""An installation for one test, on the shared servers."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from collections import defaultdict
+from contextlib import closing
+from datetime import UTC, datetime
+from functools import partial
+
+import psycopg
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
+from psycopg.conninfo import make_conninfo
+
+from sendtrail.cluster import Cluster
+from sendtrail.consuming.positions import read_watermark
+from sendtrail.database import connect
+from sendtrail.kafka import make_admin, make_consumer, make_producer
+from sendtrail.raw import raw_headers
+from sendtrail.settings import Settings
+from sendtrail.topics import Topics
+from sendtrail_local import probes
+from sendtrail_local.ports import choose_ports
+from sendtrail_local.process import Program
+from sendtrail_local.supervisor import Supervisor, read_roster
+from sendtrail_ops.init import initialise
+from sendtrail_ops.services import CONSUMERS
+from tests.support.waiting import wait_for
+from tests.support.webhooks import SECRET
+
+SENDTRAIL = [sys.executable, "-m", "sendtrail_cli"]
+
+
+class Observer:
+    """Looks at any installation from outside."""
+
+    def __init__(self, settings):
+        self.settings = settings
+        self.topics = Topics(settings)
+        self.cluster = Cluster(settings)
+
+    def sql(self, query, *parameters):
+        with connect(self.settings) as db:
+            cursor = db.execute(query, parameters or None)
+            return cursor.fetchall() if cursor.description else None
+
+    def settle(self, *consumers, after=None):
+        """Wait until the consumers have handled all that was acknowledged before now."""
+        after = after or datetime.now(UTC)
+        with connect(self.settings) as db:
+            for name in consumers or CONSUMERS:
+                wait_for(lambda name=name: (at := read_watermark(db, name)) and at > after)
+
+    def records(self, topic):
+        """Return a topic's committed records."""
+        required = {"group.id": "test", "enable.auto.commit": False, "enable.partition.eof": True}
+        partitions = range(self.cluster.partition_counts()[topic])
+        found, unfinished = [], set(partitions)
+        quick = {"fetch.wait.max.ms": 10}
+        with closing(make_consumer(self.settings, defaults=quick, required=required)) as consumer:
+            consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in partitions])
+            while unfinished:
+                message = consumer.poll(30)
+                assert message is not None, f"{topic} gave neither a record nor its end"
+                if message.error():
+                    assert message.error().code() == KafkaError._PARTITION_EOF
+                    unfinished.discard(message.partition())
+                else:
+                    found.append(message)
+        return found
+
+    def routed_ids(self):
+        """Return the event ids on each of the router's topics that has any."""
+        ids = defaultdict(list)
+        for topic in self.cluster.partition_counts():
+            if topic.startswith(f"{self.settings.topic_prefix}.") and topic != self.topics.raw:
+                for record in self.records(topic):
+                    ids[topic].append(dict(record.headers()).get("ce_id", record.key()).decode())
+        return dict(ids)
+
+    def archived(self):
+        return dict(self.sql("SELECT event_id, body FROM sendtrail.events"))
+
+    def assert_routed_once(self, hooks):
+        expected = defaultdict(set)
+        for hook in hooks:
+            tenant = json.loads(hook.body)["data"]["tags"]["tenant_id"]
+            expected[self.topics.of_tenant(tenant)].add(hook.event_id)
+        routed = {topic: sorted(ids) for topic, ids in self.routed_ids().items()}
+        assert routed == {topic: sorted(ids) for topic, ids in expected.items()}
+
+    def assert_whole(self, hooks):
+        """Check that sends and deliveries are each archived, routed and joined once."""
+        self.settle()
+        assert self.archived() == {hook.event_id: hook.body for hook in hooks}
+        self.assert_routed_once(hooks)
+        joined = self.sql(
+            "SELECT count(*), count(sent_at), count(ended_at) FROM sendtrail.deliveries"
+        )
+        assert joined == [(len(hooks) // 2,) * 3]
+
+
+class Deployment(Observer):
+    def __init__(self, servers, folder):
+        self.name = f"t{uuid.uuid4().hex[:12]}"
+        self.server_url = servers["SENDTRAIL_DATABASE_URL"]
+        self.on_server(f"CREATE DATABASE {self.name}")
+        self.ports = choose_ports(0)
+        self.port = self.ports.gateway
+        self.variables = servers | {
+            "RESEND_WEBHOOK_SECRET": SECRET,
+            "SENDTRAIL_DATABASE_URL": make_conninfo(self.server_url, dbname=self.name),
+            "SENDTRAIL_DATA_DIR": str(folder / "data"),
+            "SENDTRAIL_GATEWAY_PORT": str(self.port),
+            "SENDTRAIL_INSTANCE_ID": "first",
+            "SENDTRAIL_TOPIC_PARTITIONS": "3",
+            "SENDTRAIL_TOPIC_PREFIX": self.name,
+        }
+        super().__init__(Settings.parse(self.variables))
+        self.admin = make_admin(self.settings, required={})
+        self._folder = folder
+        self._supervisor = Supervisor(folder)
+        self._urls = {}
+
+    def init(self):
+        initialise(self.settings)
+        return self
+
+    def on_server(self, statement):
+        with psycopg.connect(self.server_url, autocommit=True) as db:
+            db.execute(statement)
+
+    def start(self, *names, launcher=SENDTRAIL, wait=True, **variables):
+        """Start services. A name such as `router.2` is a further replica."""
+        for name in names:
+            service, _, replica = name.partition(".")
+            environment = os.environ | self.variables
+            self._urls[name] = self.ports.metrics_url(service)
+            if replica:
+                port = choose_ports(0).gateway
+                environment |= {"SENDTRAIL_INSTANCE_ID": replica, "SENDTRAIL_OPS_PORT": str(port)}
+                self._urls[name] = f"http://127.0.0.1:{port}/metrics"
+            arguments = [*launcher, "run", service]
+            self._supervisor.start(Program(name, arguments, environment | variables))
+        for name in names if wait else ():
+            wait_for(partial(self.is_ready, name))
+
+    def stop(self, *names):
+        self._supervisor.stop(*names)
+
+    def kill(self, name):
+        self.signal(name, signal.SIGKILL)
+        self.await_end(name)
+
+    def await_end(self, name):
+        wait_for(lambda: not self.process(name).is_running())
+        self.stop(name)
+
+    def signal(self, name, number):
+        os.kill(self.process(name).pid, number)
+
+    def process(self, name):
+        return next(p for p in read_roster(self._folder).processes if p.name == name)
+
+    def is_ready(self, name):
+        return probes.is_ready(self._urls[name])
+
+    def metrics_url(self, name):
+        return self._urls[name]
+
+    def metric(self, name, metric, **labels):
+        return probes.metric_total(self._urls[name], f"sendtrail_{metric}", **labels)
+
+    def log(self, name):
+        return (self._supervisor.logs / f"{name}.log").read_text()
+
+    def produce(self, hooks, *, received_at=None, partition=-1):
+        """Put webhooks on the raw topic as the gateway does."""
+        producer = make_producer(self.settings, defaults={}, required={"enable.idempotence": False})
+        for hook in hooks:
+            headers = raw_headers("0", "v1,", (received_at or datetime.now(UTC)).isoformat())
+            producer.produce(self.topics.raw, hook.body, hook.event_id, partition, headers=headers)
+        assert producer.flush(30) == 0
+
+    def run(self, *arguments, **variables):
+        environment = os.environ | self.variables | variables
+        return subprocess.run([*SENDTRAIL, *arguments], env=environment, capture_output=True)
+
+    def report(self, *arguments):
+        """Run a command with --json and return its objects."""
+        result = self.run(*arguments, "--json")
+        assert result.returncode == 0, result.stderr
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    def close(self):
+        self.stop(*self._urls)
+        for name in self._urls:
+            print(f"--- {name}\n{self.log(name)[-5000:]}")  # shown if the test failed
+        self.on_server(f"DROP DATABASE {self.name} WITH (FORCE)")
