@@ -7,6 +7,8 @@ import urllib.request
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from sendtrail import avro
 from sendtrail.raw import MAX_BODY_BYTES
 from sendtrail_ops.services import SERVICES
