@@ -5,12 +5,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AclOperation,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
+from sendtrail.environment import stack_hint
 from sendtrail.errors import SendtrailError
 from sendtrail.invocation import command
-from sendtrail.kafka import make_admin
+from sendtrail.kafka import is_refusal, make_admin
 from sendtrail.settings import Settings
 from sendtrail.topics import TopicSpec
 
@@ -22,6 +28,12 @@ _CLUSTER_PARTITIONS = 6
 class TopicState:
     id: str
     ends: dict[int, int]  # each partition's next offset
+
+
+@dataclass(frozen=True)
+class Provision:
+    made: list[str]
+    refused: dict[str, str]  # the broker's reason, by topic
 
 
 class Cluster:
@@ -57,8 +69,8 @@ class Cluster:
         """Return the oldest offset that each partition still has."""
         return self._offsets(topic, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
-    def ensure_topics(self, specs: Sequence[TopicSpec]) -> list[str]:
-        """Make the topics that are missing, and return their names."""
+    def ensure_topics(self, specs: Sequence[TopicSpec]) -> Provision:
+        """Make the topics that are missing. A failure that may pass raises; a refusal does not."""
         with self._explaining():
             metadata = self._admin.list_topics(timeout=self._timeout)
         replicas = min(3, len(metadata.brokers))
@@ -70,9 +82,9 @@ class Cluster:
             for spec in specs
             if spec.name not in metadata.topics
         ]
+        provision = Provision([], {})
         if not missing:
-            return []
-        made = []
+            return provision
         asked = self._admin.create_topics(
             missing, request_timeout=_CREATE_TIMEOUT, operation_timeout=_CREATE_TIMEOUT
         )
@@ -80,10 +92,34 @@ class Cluster:
             with self._explaining(name):
                 error = outcome.exception()
                 if not error:
-                    made.append(name)
+                    provision.made.append(name)
+                elif is_refusal(error.args[0]):
+                    provision.refused[name] = error.args[0].str()
                 elif error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise error
-        return made
+        return provision
+
+    def unwritable(self, topics: Sequence[str]) -> list[str]:
+        """Return those of these existing topics that our account may not write to."""
+        if not topics:
+            return []
+        with self._explaining():
+            asked = self._admin.describe_topics(
+                TopicCollection(list(topics)),
+                include_authorized_operations=True,
+                request_timeout=self._timeout,
+            )
+            allowed = {name: said.result().authorized_operations for name, said in asked.items()}
+        # None means that the broker does not tell.
+        return [
+            n for n, ops in allowed.items() if ops is not None and AclOperation.WRITE not in ops
+        ]
+
+    def record_limit(self, topic: str) -> int | None:
+        """Return the size of the largest record that the topic takes, if we may know it."""
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        answer = self._admin.describe_configs([resource], request_timeout=self._timeout)[resource]
+        return None if answer.exception() else int(answer.result()["max.message.bytes"].value)
 
     def grow(self, topic: str, partitions: int) -> None:
         """Add partitions, if the topic has fewer."""
@@ -116,4 +152,7 @@ class Cluster:
             return f"Kafka has no topic {topic}. Make it with:\n  {init}"
         servers = self._settings.kafka["bootstrap.servers"]
         concerning = f", topic {topic}" if topic else ""
-        return f"Kafka at {servers}{concerning}: {self._causes.get('latest', error.str())}"
+        cause = self._causes.get("latest", error.str())
+        if not self._causes and error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT):
+            cause += ". It is not answering, or it wants authentication or TLS."
+        return f"Kafka at {servers}{concerning}: {cause}{stack_hint(self._settings)}"

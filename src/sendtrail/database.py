@@ -9,6 +9,7 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 
+from sendtrail.environment import stack_hint
 from sendtrail.errors import SendtrailError
 from sendtrail.invocation import command
 from sendtrail.settings import Settings
@@ -44,7 +45,8 @@ def connect(settings: Settings) -> Database:
     try:
         return psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
     except psycopg.OperationalError as error:
-        raise SendtrailError(f"Postgres: {str(error).splitlines()[0]}") from None
+        cause = str(error).splitlines()[0]
+        raise SendtrailError(f"Postgres: {cause}{stack_hint(settings)}") from None
 
 
 @contextmanager

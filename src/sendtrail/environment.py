@@ -9,6 +9,7 @@ from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
 from sendtrail.errors import SendtrailError
+from sendtrail.invocation import command
 from sendtrail.settings import KAFKA_PREFIX, WEBHOOK_SECRET, Settings
 
 ENV_FILE = "SENDTRAIL_ENV_FILE"
@@ -30,6 +31,15 @@ def given_variables() -> dict[str, str]:
         for name, value in variables.items()
         if name.startswith(_OURS) and (value.strip() or name == WEBHOOK_SECRET)
     }
+
+
+def stack_hint(settings: Settings) -> str:
+    """Return a line to add to an error, if its cause may be that the local stack is stopped."""
+    if not settings.stack_dir:
+        return ""
+    up = command("up", "--port", str(settings.gateway_port), data_dir=settings.data_dir)
+    secret = f", with {WEBHOOK_SECRET} set as before" if settings.mode == "live" else ""
+    return f"\nIf the local stack is stopped, start it{secret}:\n  {up}"
 
 
 def _read_env_file(path: Path) -> dict[str, str]:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from sendtrail.errors import SendtrailError
@@ -38,6 +38,23 @@ _CONSUMER_DEFAULTS = {
     "session.timeout.ms": 10_000,
 }
 _CONSUMER_REQUIRED = {"isolation.level": "read_committed"}
+
+# What a broker says of one topic, and will say again however often it is asked.
+_REFUSALS = (
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_CONFIG,
+    KafkaError.INVALID_PARTITIONS,
+    KafkaError.INVALID_RECORD,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_EXCEPTION,
+)
+
+
+def is_refusal(error: KafkaError) -> bool:
+    return error.code() in _REFUSALS
 
 
 def make_producer(settings: Settings, *, defaults: Properties, required: Properties) -> Producer:

@@ -29,7 +29,7 @@ def main() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
     try:
         app(prog_name="sendtrail")
-    except (SendtrailError, OSError) as error:
+    except (SendtrailError, OSError, UnicodeError) as error:
         sys.exit(f"Error: {error}")
     except Exception as error:
         import psycopg

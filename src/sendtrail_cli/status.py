@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sendtrail.errors import SendtrailError
-from sendtrail.invocation import command
 from sendtrail_cli.options import Json
 from sendtrail_cli.output import print_columns, print_json, print_table
 
@@ -35,6 +34,7 @@ def status(
 
 
 def _report(settings: "Settings") -> dict[str, Any]:
+    from sendtrail.environment import stack_hint
     from sendtrail.service import gateway_url
     from sendtrail_local.status import stack_status
     from sendtrail_ops.status import deployment_status
@@ -46,8 +46,7 @@ def _report(settings: "Settings") -> dict[str, Any]:
         report["urls"] = {"gateway": gateway_url(settings)}
         report["processes"] = [asdict(process) for process in stack.processes]
         if not stack.supervised:
-            up = command("up", data_dir=settings.data_dir)
-            problem = f"The local stack is not running. Start it with:\n  {up}"
+            problem = f"`up` is not running.{stack_hint(settings)}"
             return {"ready": False, "problems": [problem], **report}
         problems += [f"{name} is not ready." for name in stack.unready()]
     try:

@@ -71,11 +71,8 @@ def tail(
             return topic in chosen
         return topic in choices or topic.startswith(topics.tenant_prefix)
 
-    def announce() -> None:
-        note(f"Watching {', '.join(chosen) or 'every routed event'}. Ctrl-C ends it.")
-
     watch = Tail(settings, wanted)
-    records = watch.stored() if stored else watch.live(from_start=from_start, on_watching=announce)
+    records = watch.stored() if stored else watch.live(from_start=from_start, on_news=note)
     show = print_json if as_json else _print_record
     for record in islice(records, limit):
         show(record)

@@ -75,6 +75,8 @@ def _welcome(stack: "Stack") -> None:
             "traffic.\nTo go live, set RESEND_WEBHOOK_SECRET and start again. That gives a "
             "separate, clean installation.\n"
         )
+        if (settings.data_dir / "live").exists():
+            print("Your LIVE installation is NOT running: this sandbox turns real webhooks away.\n")
     else:
         print("\nSendtrail is ready, and LIVE. Point Resend at the gateway, through HTTPS.\n")
     places = [

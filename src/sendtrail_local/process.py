@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,24 +52,26 @@ class Program:
 class ProcessRecord(msgspec.Struct, frozen=True):
     name: str
     pid: int
-    started: float  # tells this process from a later one with the same pid
+    birth: str  # tells this process from a later one with the same pid
     metrics_url: str | None = None
     stop_signal: int = int(signal.SIGTERM)
 
     @classmethod
     def of(cls, pid: int, program: Program) -> Self:
-        started = _started(psutil.Process(pid))
-        return cls(program.name, pid, started, program.metrics_url, program.stop_signal)
+        birth = _birth(psutil.Process(pid))
+        return cls(program.name, pid, birth, program.metrics_url, program.stop_signal)
 
     def is_running(self) -> bool:
         try:
             process = psutil.Process(self.pid)
-            same = abs(_started(process) - self.started) < 1
-            return same and process.status() != psutil.STATUS_ZOMBIE
+            return _birth(process) == self.birth and process.status() != psutil.STATUS_ZOMBIE
         except psutil.Error:
             return False
 
 
-def _started(process: psutil.Process) -> float:
-    # Counted from boot, so that setting the clock does not change it.
-    return process.create_time() - psutil.boot_time()
+def _birth(process: psutil.Process) -> str:
+    if sys.platform != "linux":
+        return f"{process.create_time():.2f}"
+    # Linux counts from boot, so its creation times move whenever the clock is set.
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}+{process.create_time() - psutil.boot_time():.2f}"

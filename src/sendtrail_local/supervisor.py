@@ -24,15 +24,17 @@ _LOG_BYTES = 20 * 1024 * 1024
 
 
 class Roster(msgspec.Struct):
+    folder_inode: int  # A copy of the folder must not pass for the owner of these processes.
     supervisor: ProcessRecord
     processes: list[ProcessRecord]
 
 
 def read_roster(folder: Path) -> Roster | None:
     try:
-        return msgspec.json.decode((folder / _ROSTER_FILE).read_bytes(), type=Roster)
+        roster = msgspec.json.decode((folder / _ROSTER_FILE).read_bytes(), type=Roster)
     except FileNotFoundError:
         return None
+    return roster if roster.folder_inode == folder.stat().st_ino else None
 
 
 def stop_leftovers(folder: Path) -> None:
@@ -113,7 +115,8 @@ class Supervisor:
         (self._folder / _ROSTER_FILE).unlink(missing_ok=True)
 
     def _write_roster(self) -> None:
-        roster = Roster(self._own_record, [child.record for child in self._children.values()])
+        records = [child.record for child in self._children.values()]
+        roster = Roster(self._folder.stat().st_ino, self._own_record, records)
         write_private(self._folder / _ROSTER_FILE, msgspec.json.encode(roster).decode())
 
     def _log_of(self, name: str) -> Path:

@@ -9,7 +9,7 @@ from sendtrail.errors import SendtrailError
 from sendtrail.installation import read_installation, stamp
 from sendtrail.migrations import migrate
 from sendtrail.settings import Mode, Settings
-from sendtrail.topics import Topics
+from sendtrail.topics import MAX_RECORD_BYTES, Topics
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,15 @@ def initialise(settings: Settings) -> Initialised:
                 "Give the live installation a database of its own."
             )
     cluster, topics = Cluster(settings, timeout=15), Topics(settings)
-    made = cluster.ensure_topics(topics.fixed_specs())
+    provision = cluster.ensure_topics(topics.fixed_specs())
+    for topic, reason in provision.refused.items():
+        raise SendtrailError(f"Kafka refuses to make {topic}: {reason}")
+    for spec in topics.fixed_specs():
+        if (limit := cluster.record_limit(spec.name)) and limit < MAX_RECORD_BYTES:
+            raise SendtrailError(
+                f"{spec.name} would refuse large events. "
+                f"Raise its max.message.bytes from {limit} to {MAX_RECORD_BYTES}."
+            )
     if settings.topic_partitions:
         cluster.grow(topics.raw, settings.topic_partitions)
-    return Initialised(installation.mode, installation.installed_at, applied, made)
+    return Initialised(installation.mode, installation.installed_at, applied, provision.made)

@@ -31,6 +31,10 @@ class Tail:
         """Yield what the topics hold, then end."""
         with closing(self._consumer()) as consumer:
             self._assign_new(consumer, from_start=True)
+            if not self._assigned:
+                raise SendtrailError(
+                    "There is no such topic. A tenant's is made at its first event."
+                )
             unfinished = set(self._assigned)
             while unfinished:
                 message = consumer.poll(_DISCOVERY_SECONDS)
@@ -41,20 +45,22 @@ class Tail:
                 else:
                     yield self._describe(message)
 
-    def live(
-        self, *, from_start: bool, on_watching: Callable[[], None]
-    ) -> Iterator[dict[str, Any]]:
+    def live(self, *, from_start: bool, on_news: Callable[[str], None]) -> Iterator[dict[str, Any]]:
         """Yield records as they come, for ever."""
         with closing(self._consumer()) as consumer:
             self._assign_new(consumer, from_start=from_start)
-            on_watching()
+            later = "" if self._assigned else " No such topic exists yet."
+            on_news(f"Watching until Ctrl-C.{later}")
             while True:
                 deadline = time.monotonic() + _DISCOVERY_SECONDS
                 while time.monotonic() < deadline:
                     message = consumer.poll(0.2)
                     if message is not None and not _is_end(message):
                         yield self._describe(message)
-                self._assign_new(consumer, from_start=True)
+                try:
+                    self._assign_new(consumer, from_start=True)
+                except SendtrailError as error:
+                    on_news(f"Still trying. {error}")
 
     def _consumer(self) -> Consumer:
         required = {

@@ -48,6 +48,21 @@ def test_it_pauses_while_postgres_is_away_and_keeps_its_place_in_the_group(deplo
     assert member() == before
 
 
+def test_a_batch_that_is_too_large_for_the_server_is_cut_down(deployment):
+    deployment.sql("""
+        CREATE FUNCTION too_slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF (SELECT count(*) FROM added) > 1500 THEN RAISE query_canceled; END IF;
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER too_slow AFTER INSERT ON sendtrail.archive
+        REFERENCING NEW TABLE AS added EXECUTE FUNCTION too_slow()
+    """)
+    deployment.produce(hooks := events(4000), partition=0)
+    deployment.start("archiver", wait=False)
+    assert_archived(deployment, hooks)
+    assert deployment.metric("archiver", "consumer_failures_total") > 0
+
+
 def test_it_waits_for_init(blank):
     blank.start("archiver", wait=False)
     wait_for(lambda: "init" in blank.log("archiver"))
@@ -113,6 +128,7 @@ def test_a_raw_topic_made_anew_is_read_from_its_start(deployment):
 
     deployment.start("archiver", "router")
     assert_archived(deployment, old + new)
+    assert deployment.metric("archiver", "consumer_truncations_total") == 1
     deployment.settle("router")
     deployment.assert_routed_once(old + new)
 

@@ -100,6 +100,8 @@ def test_tail_follows_live_from_now_and_finds_new_tenants(deployment):
         (["events", "show", "msg_none"], {}, "no event msg_none"),
         (["events", "list", "--since", "01/02/2027"], {}, "neither a time"),
         (["events", "list"], {"SENDTRAIL_DATABASE_URL": ""}, "Set SENDTRAIL_DATABASE_URL"),
+        (["tail", "nobody", "--stored"], {}, "no such topic"),
+        (["events", "list", "--tenant", b"\xff"], {}, "can't encode"),
         (["tail"], {"SENDTRAIL_KAFKA_LINGERING": "1"}, "lingering"),
         (["simulate"], {}, "This installation is live"),
         (["simulate"], {"RESEND_WEBHOOK_SECRET": None}, "This installation is live"),
@@ -134,6 +136,11 @@ def test_the_raw_topic_is_compacted_but_not_for_a_week(filled):
     assert config["cleanup.policy"] == "compact,delete"
     assert int(config["min.compaction.lag.ms"]) == 7 * 86_400_000
     assert int(config["retention.ms"]) == 14 * 86_400_000
+
+
+def test_init_refuses_a_topic_that_is_too_small_for_the_largest_event(blank):
+    blank.make_topic(blank.topics.unrouted)
+    assert b"Raise its max.message.bytes" in blank.run("init").stderr
 
 
 def test_init_refuses_a_real_secret_on_a_sandboxs_database(blank):

@@ -139,6 +139,14 @@ def test_a_send_that_names_nobody_waits_for_any_outcome(monitor):
     assert monitor.gaps() == []
 
 
+def test_an_outcome_that_names_nobody_ends_only_a_lone_recipients_wait(monitor):
+    monitor.hear("sent", to=[IDA])
+    monitor.hear("delivered", to=[])
+    assert monitor.gaps() == []
+    monitor.hear("sent", to=[BO])
+    assert monitor.gaps() == [("no_outcome", BO), ("no_outcome", IDA)]
+
+
 @pytest.mark.parametrize("kind", ["scheduled", "received", "failed", "suppressed", "teleported"])
 def test_these_alone_raise_nothing(monitor, kind):
     monitor.hear(kind)

@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import json
 import signal
@@ -12,7 +13,11 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
+from sendtrail.kafka import make_producer
 from sendtrail.raw import MAX_BODY_BYTES
+from sendtrail.settings import Settings
+from sendtrail_gateway.publisher import Publisher
+from sendtrail_gateway.verification import Signature
 from sendtrail_local.ports import choose_ports
 from sendtrail_sandbox.delivery import signed_headers
 from sendtrail_sandbox.samples import Webhook
@@ -230,6 +235,28 @@ def test_sigterm_finishes_the_requests_under_way(deployment):
         assert status_on(client) == 200
     deployment.await_end("gateway")
     assert hook.event_id in stored(deployment)
+
+
+def test_a_fatal_producer_error_answers_503_and_asks_for_a_new_worker(deployment):
+    # A fenced transaction is the one fatal error that a broker gives on demand.
+    settings = Settings.parse(
+        deployment.variables | {"SENDTRAIL_KAFKA_TRANSACTIONAL_ID": deployment.name}
+    )
+
+    async def publish_while_fenced():
+        broken = asyncio.Event()
+        publisher = Publisher(settings, on_fatal=broken.set)
+        publisher._producer.init_transactions(30)
+        publisher._producer.begin_transaction()
+        make_producer(settings, defaults={}, required={}).init_transactions(30)
+        async with asyncio.timeout(20):
+            outcomes = [
+                await publisher.publish(b"{}", Signature("id", "0", "v1,")) for _ in range(3)
+            ]
+            await broken.wait()
+        return outcomes
+
+    assert [outcome.status for outcome in asyncio.run(publish_while_fenced())] == [503] * 3
 
 
 @pytest.mark.parametrize("secret", [None, "", "not base64!"])

@@ -1,8 +1,10 @@
 import os
+import shutil
 import signal
 import stat
 import subprocess
 import time
+from contextlib import closing
 
 import psutil
 import psycopg
@@ -13,6 +15,8 @@ from sendtrail.cluster import Cluster
 from sendtrail.errors import SendtrailError
 from sendtrail.settings import Settings, kafka_variables
 from sendtrail_local.ports import Ports
+from sendtrail_local.process import Program
+from sendtrail_local.supervisor import Supervisor, read_roster, stop_leftovers
 from tests.support.up import still_running
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET, Load, email_event, post, post_once
@@ -74,7 +78,9 @@ def test_a_newcomer_sees_the_sandbox_work_and_then_goes_live_with_a_clean_slate(
     assert up.status()["ready"] is False
 
     (up.folder / ".env").unlink()
+    assert "with RESEND_WEBHOOK_SECRET set as before" in up.run("events", "list").stderr
     up.start()
+    assert "LIVE installation is NOT running" in up.output()
     assert len(up.report("events", "list")) >= samples
     assert up.run("events", "show", hooks[0].event_id).returncode == 1
 
@@ -90,7 +96,7 @@ def test_nobody_gets_in_without_the_passwords(up):
         kafka | {"sasl.password": "guess"},
         kafka | controller | {"sasl.mechanism": "PLAIN", "sasl.password": "guess"},
     ):
-        with pytest.raises(SendtrailError, match=r"(?i)authentication|disconnected"):
+        with pytest.raises(SendtrailError, match=r"(?i)authentication"):
             Cluster(Settings.parse(kafka_variables(properties)), timeout=2).partition_counts()
     with pytest.raises(psycopg.OperationalError, match="password"):
         psycopg.connect(make_conninfo(status["database_url"], password="guess"))
@@ -151,6 +157,17 @@ def test_it_recovers_from_its_own_kill_9_with_its_data(up, victims):
     post(up.port(), before[:50] + (after := whole_emails(20)))
     up.observer().assert_whole(before + after)
     up.stop()
+
+
+def test_a_copy_of_the_folder_has_no_claim_on_the_originals_processes(tmp_path):
+    original, copy = tmp_path / "original", tmp_path / "copy"
+    with closing(Supervisor(original)) as supervisor:
+        supervisor.start(Program("sleeper", ["sleep", "60"], os.environ))
+        [sleeper] = read_roster(original).processes
+        stop_leftovers(shutil.copytree(original, copy))
+        assert sleeper.is_running()
+        stop_leftovers(original)
+        assert not sleeper.is_running()
 
 
 @pytest.mark.slow

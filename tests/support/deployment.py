@@ -13,6 +13,7 @@ from functools import partial
 
 import psycopg
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
+from confluent_kafka.admin import NewTopic
 from psycopg.conninfo import make_conninfo
 
 from sendtrail.cluster import Cluster
@@ -128,6 +129,11 @@ class Deployment(Observer):
     def init(self):
         initialise(self.settings)
         return self
+
+    def make_topic(self, name):
+        """Make a topic with the broker's defaults, as an operator might."""
+        self.admin.create_topics([NewTopic(name, 1, 1)])[name].result()
+        wait_for(lambda: name in self.cluster.partition_counts())
 
     def on_server(self, statement):
         with psycopg.connect(self.server_url, autocommit=True) as db:

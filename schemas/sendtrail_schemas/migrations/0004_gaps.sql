@@ -40,9 +40,11 @@ FROM sendtrail.deliveries AS waiting
 WHERE ended_at IS NULL
   AND least(sent_at, delayed_at) < (SELECT overdue_before FROM sendtrail.gap_horizon)
   AND email_created_at >= (SELECT oldest_email FROM sendtrail.gap_horizon)
-  -- A send that named nobody is ended by any outcome of its email.
-  AND (recipient <> '' OR NOT EXISTS (
-      SELECT FROM sendtrail.deliveries WHERE email_id = waiting.email_id AND ended_at IS NOT NULL))
+  -- Any outcome ends a send that named nobody; one that names nobody ends an only recipient's wait.
+  AND NOT (
+      SELECT bool_or(ended_at IS NOT NULL)
+             AND (waiting.recipient = '' OR count(*) FILTER (WHERE recipient <> '') = 1)
+      FROM sendtrail.deliveries WHERE email_id = waiting.email_id)
 UNION ALL
 SELECT email_id, recipient, tenant, 'no_sent', answered_at
 FROM sendtrail.deliveries AS answered

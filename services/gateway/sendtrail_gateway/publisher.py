@@ -47,7 +47,6 @@ class Publisher:
             required={
                 "message.timeout.ms": int(DEADLINE_SECONDS * 1000) - 1000,
                 "delivery.report.only.error": False,
-                "error_cb": self._on_client_error,
             },
         )
 
@@ -62,7 +61,11 @@ class Publisher:
         return answer
 
     def poll(self) -> None:
-        self._producer.poll(0)
+        try:
+            self._producer.poll(0)
+        except KafkaException as error:  # Only fatal errors come this way.
+            log.error("producer_broken", error=error.args[0].str())
+            self._on_fatal()
 
     def close(self) -> None:
         """Drop what is still queued: its senders were told to try again."""
@@ -105,11 +108,6 @@ class Publisher:
         if error is not None and self._loop.time() >= self._quiet_until:
             self._quiet_until = self._loop.time() + _LOG_SECONDS
             log.error("kafka_refused", error=error.str())
-
-    def _on_client_error(self, error: KafkaError) -> None:
-        if error.fatal():
-            log.error("producer_broken", error=error.str())
-            self._on_fatal()
 
 
 def _settle(answer: _Answer, outcome: Outcome) -> None:

@@ -27,6 +27,7 @@ def work(settings: Settings, listener: socket.socket, tally: Tally) -> None:
 async def _serve(settings: Settings, listener: socket.socket, tally: Tally) -> None:
     loop = asyncio.get_running_loop()
     stop = _stop_event(loop)
+    # A broken producer stays broken, so the worker ends and is replaced.
     kafka = publisher.Publisher(settings, on_fatal=stop.set)
     server = WebhookServer(Verifier(settings.signing_secrets()), kafka, tally)
     accepting = await loop.create_server(server, sock=listener, backlog=4096)

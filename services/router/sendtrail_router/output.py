@@ -2,12 +2,13 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
-from confluent_kafka import Producer
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from sendtrail.consuming.stage import Batch
-from sendtrail.kafka import make_producer
+from sendtrail.kafka import is_refusal, make_producer
 from sendtrail.settings import Settings
 from sendtrail_router.routing import Record, Result
 
@@ -19,7 +20,8 @@ class Output:
     """Errors need no sorting. After any of them `open` makes a new producer with the same id,
     at which the broker finishes or aborts whatever the old one left."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, on_refusal: Callable[[str, str], None]) -> None:
+        self._on_refusal = on_refusal
         self._settings = settings
         self._id = f"{settings.topic_prefix}.router.{settings.instance_id or uuid.uuid4()}"
         self._producer: Producer | None = None
@@ -34,7 +36,11 @@ class Output:
                 "linger.ms": 1000,  # the commit flushes, so each partition gets one full batch
                 "retry.backoff.ms": 10,
             },
-            required={"transactional.id": self._id, "delivery.report.only.error": True},
+            required={
+                "transactional.id": self._id,
+                "delivery.report.only.error": True,
+                "on_delivery": self._on_failed_delivery,
+            },
         )
         producer.init_transactions(_TIMEOUT)
         self._producer = producer
@@ -48,10 +54,16 @@ class Output:
             results = self._send(producer, records, batch)
             producer.commit_transaction(_TIMEOUT)
         except Exception:
-            producer.purge()
+            with suppress(KafkaException):
+                producer.purge()
+                producer.poll(0)  # The reports tell whether a topic was to blame.
             raise
         self._producer = producer
         return results
+
+    def _on_failed_delivery(self, error: KafkaError, message: Message) -> None:
+        if is_refusal(error):
+            self._on_refusal(str(message.topic()), error.str())
 
     def _send(self, producer: Producer, records: Iterable[Record], batch: Batch) -> Counter[Result]:
         results: Counter[Result] = Counter()

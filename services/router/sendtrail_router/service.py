@@ -8,6 +8,7 @@ from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.database import Database
 from sendtrail.settings import Settings
 from sendtrail_router import claims
+from sendtrail_router.destinations import Destinations
 from sendtrail_router.output import Output
 from sendtrail_router.routing import Result, Routes
 
@@ -22,11 +23,12 @@ class Router(Stage):
 
     def __init__(self, settings: Settings) -> None:
         self._ttl = settings.dedupe_ttl
-        self._routes = Routes(settings)
-        self._output = Output(settings)
+        self._destinations = Destinations(settings)
+        self._routes = Routes(settings, self._destinations)
+        self._output = Output(settings, on_refusal=self._destinations.note_refusal)
 
     def start(self, db: Database) -> None:
-        self._routes.forget_topics()
+        self._destinations.checked.clear()  # One of them may be why a batch failed.
         self._output.open()
 
     def handle(self, batch: Batch, db: Database) -> None:

@@ -26,6 +26,7 @@ log = structlog.get_logger()
 # A batch has a fixed cost, for the router two flushes for each tenant in it. Gathering for twice
 # as long as the last batch took keeps a quiet pipeline prompt and a busy one cheap.
 _GATHER_FACTOR, _LONGEST_GATHER = 2, 0.5
+_FEWEST_RECORDS, _MOST_RECORDS = 100, 10_000
 _SURVEY_SECONDS = 1.0
 _UPKEEP_SHARE = 0.1  # of the loop's time, at most
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -54,6 +55,7 @@ class BatchLoop:
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
         self._busy_gather = 0.0
+        self._batch_limit = _MOST_RECORDS
         self._pause = _FIRST_PAUSE
         self._turned_at = time.monotonic()
         self._retry_at = self._survey_at = self._upkeep_at = 0.0
@@ -80,7 +82,7 @@ class BatchLoop:
     def _step(self) -> None:
         # Gathering comes first even while paused: it is what keeps us in the group.
         seconds, self._busy_gather = max(self._stage.gather_seconds, self._busy_gather), 0.0
-        events, next_offsets = self._reader.gather(seconds)
+        events, next_offsets = self._reader.gather(seconds, self._batch_limit)
         if time.monotonic() < self._retry_at:
             return
         db = self._db = self._db or connect_migrated(self._settings)
@@ -94,7 +96,13 @@ class BatchLoop:
 
     def _handle(self, batch: Batch, db: Database) -> None:
         started = time.monotonic()
-        self._stage.handle(batch, db)
+        try:
+            self._stage.handle(batch, db)
+        except Exception:
+            # If it was too large for a timeout, the same batch would fail for ever.
+            self._batch_limit = max(self._batch_limit // 2, _FEWEST_RECORDS)
+            raise
+        self._batch_limit = min(self._batch_limit * 5 // 4, _MOST_RECORDS)
         took = time.monotonic() - started
         self._busy_gather = min(_GATHER_FACTOR * took, _LONGEST_GATHER)
         metrics.BATCH_SECONDS.observe(took)
@@ -106,6 +114,9 @@ class BatchLoop:
         self._stage.start(db)
         name = self._stage.name
         self._topic_id = self._cluster.state_of(self._topic).id
+        if positions.knows_only_other_topics(db, name, self._topic_id):
+            log.error("topic_replaced", topic=self._topic)
+            metrics.TRUNCATIONS.inc()
         if partitions:
             committed = self._reader.committed(partitions) if self._stage.commits_offsets else {}
             stored = positions.open_positions(db, name, self._topic_id, partitions)

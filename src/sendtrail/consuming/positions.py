@@ -45,6 +45,12 @@ def open_positions(
     return {partition: Position(*position) for partition, *position in rows}
 
 
+def knows_only_other_topics(db: Database, consumer: str, topic_id: str) -> bool:
+    query = "SELECT bool_and(topic_id <> %s) FROM sendtrail.positions WHERE consumer = %s"
+    [[only_others]] = db.execute(query, [topic_id, consumer])
+    return bool(only_others)
+
+
 def advance(db: Database, next_offsets: Mapping[int, int]) -> None:
     """Raise positions, given by their ids."""
     db.execute(

@@ -9,7 +9,6 @@ from sendtrail.kafka import make_consumer
 from sendtrail.raw import RawEvent, read_raw
 from sendtrail.settings import Settings
 
-MAX_BATCH_RECORDS = 10_000
 MAX_BATCH_BYTES = 16 * 1024 * 1024
 # The client bounds a call in records only. Few at a time keeps the overshoot in bytes small.
 _RECORDS_PER_CALL = 16
@@ -64,7 +63,7 @@ class GroupReader:
             self.reading = False
             self._consumer.assign([])
 
-    def gather(self, seconds: float) -> tuple[list[RawEvent], list[TopicPartition]]:
+    def gather(self, seconds: float, most: int) -> tuple[list[RawEvent], list[TopicPartition]]:
         """Wait for a batch. Return its events, and the next offset of each partition that moved.
 
         The wait ends early once the topic has gone quiet.
@@ -72,7 +71,7 @@ class GroupReader:
         events: list[RawEvent] = []
         size = 0
         deadline = time.monotonic() + seconds
-        while len(events) < MAX_BATCH_RECORDS and size < MAX_BATCH_BYTES:
+        while len(events) < most and size < MAX_BATCH_BYTES:
             remaining = deadline - time.monotonic()
             wait = min(max(0, remaining), self._quiet_seconds)
             messages = self._consumer.consume(_RECORDS_PER_CALL, wait)

@@ -1,0 +1,79 @@
+"""One tenant's troubled topic holds up no other."""
+
+import pytest
+from confluent_kafka import admin
+
+from sendtrail import avro
+from tests.support.waiting import wait_for
+from tests.support.webhooks import email_event
+
+
+def route_beside_a_good_tenant(deployment, troubled):
+    good = [email_event(tenant="good") for _ in range(2)]
+    deployment.produce([good[0], troubled, good[1]], partition=0)
+    deployment.settle("router")
+    on_topic = deployment.routed_ids()[deployment.topics.of_tenant("good")]
+    assert on_topic == [hook.event_id for hook in good]
+
+
+def assert_unrouted_as_refused(deployment, hook):
+    [record] = deployment.records(deployment.topics.unrouted)
+    assert avro.decode(record.value())["event_id"] == hook.event_id
+    assert dict(record.headers())["reason"] == b"topic_refused"
+    assert deployment.metric("router", "router_records_total", result="topic_refused") == 1
+    assert '"topic_refused"' in deployment.log("router")
+
+
+def test_a_topic_that_is_too_small(deployment):
+    deployment.make_topic(deployment.topics.of_tenant("acme"))
+    deployment.start("router")
+    route_beside_a_good_tenant(deployment, large := email_event(subject="x" * 1_500_000))
+    assert_unrouted_as_refused(deployment, large)
+
+
+def test_a_topic_that_cannot_be_made(deployment):
+    deployment.make_topic(deployment.topics.of_tenant("acme").replace(".", "_"))
+    deployment.start("router")
+    route_beside_a_good_tenant(deployment, hook := email_event())
+    assert_unrouted_as_refused(deployment, hook)
+
+
+def test_a_topic_that_is_closed_to_the_router_while_it_runs(deployment):
+    if "sasl.username" not in deployment.settings.kafka:
+        pytest.skip("this broker has no accounts")
+    name, topic = deployment.name, deployment.topics.of_tenant("acme")
+    scram = admin.ScramCredentialInfo(admin.ScramMechanism.SCRAM_SHA_512, 4096)
+    account = admin.UserScramCredentialUpsertion(name, scram, b"password")
+    deployment.admin.alter_user_scram_credentials([account])[name].result()
+
+    def rule(permission, operation, resource, prefix):
+        binding = admin.AclBinding(
+            resource, prefix, "prefixed", f"User:{name}", "*", operation, permission
+        )
+        deployment.admin.create_acls([binding])[binding].result()
+
+    for resource in ("topic", "group", "transactional_id"):
+        rule("allow", "all", resource, name)
+    deployment.start(
+        "router", SENDTRAIL_KAFKA_SASL_USERNAME=name, SENDTRAIL_KAFKA_SASL_PASSWORD="password"
+    )
+    deployment.produce([email_event()])
+    deployment.settle("router")
+    rule("deny", "write", "topic", topic)
+    denial = admin.AclBindingFilter("topic", topic, "prefixed", None, None, "any", "deny")
+    wait_for(lambda: deployment.admin.describe_acls(denial).result())
+
+    route_beside_a_good_tenant(deployment, hook := email_event())
+    assert_unrouted_as_refused(deployment, hook)
+
+
+@pytest.mark.slow
+def test_a_deleted_topic_is_made_again(deployment):
+    topic = deployment.topics.of_tenant("acme")
+    deployment.start("router")
+    deployment.produce([email_event()])
+    deployment.settle("router")
+    deployment.admin.delete_topics([topic])[topic].result()
+    wait_for(lambda: topic not in deployment.cluster.partition_counts())
+    route_beside_a_good_tenant(deployment, hook := email_event())
+    assert deployment.routed_ids()[topic] == [hook.event_id]
