@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from itertools import product
 
 from benchmarks.contenders import Pipeline, UsualReceiver, cpu_seconds
+from benchmarks.delay import EVENTS_PER_SECOND, measure_delay
 from benchmarks.load import post_all
 from benchmarks.workload import Workload
 from sendtrail_local.stack import running_stack
@@ -21,7 +22,9 @@ WARM_UP_EVENTS = 10_000
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("--events", type=int, default=150_000, help="for each side in each round")
+    parser.add_argument(
+        "--events", type=int, default=150_000, help="in each of the pipeline's rounds"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tenants", type=int, nargs="+", default=[100])
     parser.add_argument("--body-bytes", type=int, nargs="+", default=[400, 2000])
@@ -44,8 +47,10 @@ def compare(workload, options):
             )
             for _, connections in product(range(options.rounds), options.connections):
                 with pipeline.contender.set_aside():
-                    usual.play_round(options.events, connections)
+                    # Half as many take it about as long, and a smaller table is to its advantage.
+                    usual.play_round(options.events // 2, connections)
                 pipeline.play_round(options.events, connections)
+            median, p99 = pipeline.delay(min(options.events, 15 * EVENTS_PER_SECOND))
             for side in (usual, pipeline):
                 side.account_for_every_event()
                 side.report()
@@ -54,6 +59,7 @@ def compare(workload, options):
         print(f"  ratio at {connections} connections: {ratio:.2f}")
     usual_best, best = (max(map(side.median, options.connections)) for side in (usual, pipeline))
     print(f"  ratio with each side at its best: {best / usual_best:.2f}")
+    print(f"  delay at {EVENTS_PER_SECOND} a second: median {median:.3f} s, p99 {p99:.3f} s")
 
 
 class Side:
@@ -73,6 +79,11 @@ class Side:
             self._play(requests, connections)
             self._rates[connections].append(len(requests) / (time.perf_counter() - started))
         self._cpu_per_event[connections].update({n: s / len(requests) for n, s in used.items()})
+
+    def delay(self, events):
+        requests = self._requests(events)
+        self._posted += len(requests)
+        return measure_delay(self.contender, self._stack.settings, requests)
 
     def median(self, connections):
         return statistics.median(self._rates[connections])

@@ -1,27 +1,37 @@
 """A closed-loop load generator that costs little, since it shares the machine."""
 
 import asyncio
+import itertools
 
 import uvloop
 
 TIME_LIMIT_SECONDS = 280  # the signatures' lifetime
 
 
-def post_all(port, requests, connections):
-    """Post each request once. Any answer but 200 fails the run."""
-    uvloop.run(asyncio.wait_for(_post_all(port, iter(requests), connections), TIME_LIMIT_SECONDS))
+def post_all(port, requests, connections, per_second=None):
+    """Post each request once, at the given rate or as fast as they are answered.
+
+    Any answer but 200 fails the run.
+    """
+    uvloop.run(
+        asyncio.wait_for(
+            _post_all(port, iter(requests), connections, per_second), TIME_LIMIT_SECONDS
+        )
+    )
 
 
-async def _post_all(port, requests, connections):
+async def _post_all(port, requests, connections, per_second):
     loop = asyncio.get_running_loop()
-    clients = [_Client(requests, loop.create_future()) for _ in range(connections)]
+    schedule = per_second and itertools.count(loop.time(), 1 / per_second)
+    clients = [_Client(requests, schedule, loop.create_future()) for _ in range(connections)]
     for client in clients:
         await loop.create_connection(lambda client=client: client, "127.0.0.1", port)
     await asyncio.gather(*(client.done for client in clients))
 
 
 class _Client(asyncio.Protocol):
-    def __init__(self, requests, done):
+    def __init__(self, requests, schedule, done):
+        self._schedule = schedule
         self._requests = requests
         self._answer = b""
         self.done = done
@@ -43,6 +53,12 @@ class _Client(asyncio.Protocol):
 
     def _send_next(self):
         self._answer = b""
+        if self._schedule:
+            self.done.get_loop().call_at(next(self._schedule), self._send)
+        else:
+            self._send()
+
+    def _send(self):
         if request := next(self._requests, None):
             self._transport.write(request)
         else:

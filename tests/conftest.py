@@ -32,6 +32,11 @@ def pytest_configure():
     os.environ["SENDTRAIL_ENV_FILE"] = os.devnull
 
 
+def pytest_runtest_setup(item):
+    if item.config.getoption("--containers") and item.get_closest_marker("accounts"):
+        pytest.skip("the container's broker has no accounts")
+
+
 @pytest.fixture(scope="session")
 def servers(request):
     """The settings that reach the one broker and database that all tests share."""

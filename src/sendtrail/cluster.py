@@ -48,16 +48,16 @@ class Cluster:
             if error.code() != KafkaError._ALL_BROKERS_DOWN:
                 causes["latest"] = error.str()
 
-        self._admin = make_admin(settings, required={"error_cb": note_cause})
+        self.admin = make_admin(settings, required={"error_cb": note_cause})
 
     def partition_counts(self) -> dict[str, int]:
-        with self._explaining():
-            topics = self._admin.list_topics(timeout=self._timeout).topics
+        with self.explaining():
+            topics = self.admin.list_topics(timeout=self._timeout).topics
         return {name: len(topic.partitions) for name, topic in topics.items()}
 
     def state_of(self, topic: str) -> TopicState:
-        with self._explaining(topic):
-            asked = self._admin.describe_topics(
+        with self.explaining(topic):
+            asked = self.admin.describe_topics(
                 TopicCollection([topic]), request_timeout=self._timeout
             )
             described = asked[topic].result()
@@ -71,8 +71,8 @@ class Cluster:
 
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> Provision:
         """Make the topics that are missing. A failure that may pass raises; a refusal does not."""
-        with self._explaining():
-            metadata = self._admin.list_topics(timeout=self._timeout)
+        with self.explaining():
+            metadata = self.admin.list_topics(timeout=self._timeout)
         replicas = min(3, len(metadata.brokers))
         in_sync = {"min.insync.replicas": str(min(2, replicas))}
         # A lone broker flushes each partition's every batch, so there more partitions only cost.
@@ -85,11 +85,11 @@ class Cluster:
         provision = Provision([], {})
         if not missing:
             return provision
-        asked = self._admin.create_topics(
+        asked = self.admin.create_topics(
             missing, request_timeout=_CREATE_TIMEOUT, operation_timeout=_CREATE_TIMEOUT
         )
         for name, outcome in asked.items():
-            with self._explaining(name):
+            with self.explaining(name):
                 error = outcome.exception()
                 if not error:
                     provision.made.append(name)
@@ -99,12 +99,27 @@ class Cluster:
                     raise error
         return provision
 
+    def require_topics(self, specs: Sequence[TopicSpec]) -> list[str]:
+        """Make the topics that are missing and return their names, or raise."""
+        provision = self.ensure_topics(specs)
+        for topic, reason in provision.refused.items():
+            raise SendtrailError(f"Kafka refuses to make {topic}: {reason}")
+        return provision.made
+
+    def was_written_to(self, topic: str) -> bool:
+        return topic in self.partition_counts() and any(self.state_of(topic).ends.values())
+
+    def delete_topic(self, topic: str) -> None:
+        if topic in self.partition_counts():
+            with self.explaining(topic):
+                self.admin.delete_topics([topic], operation_timeout=_CREATE_TIMEOUT)[topic].result()
+
     def unwritable(self, topics: Sequence[str]) -> list[str]:
         """Return those of these existing topics that our account may not write to."""
         if not topics:
             return []
-        with self._explaining():
-            asked = self._admin.describe_topics(
+        with self.explaining():
+            asked = self.admin.describe_topics(
                 TopicCollection(list(topics)),
                 include_authorized_operations=True,
                 request_timeout=self._timeout,
@@ -118,32 +133,32 @@ class Cluster:
     def record_limit(self, topic: str) -> int | None:
         """Return the size of the largest record that the topic takes, if we may know it."""
         resource = ConfigResource(ResourceType.TOPIC, topic)
-        answer = self._admin.describe_configs([resource], request_timeout=self._timeout)[resource]
+        answer = self.admin.describe_configs([resource], request_timeout=self._timeout)[resource]
         return None if answer.exception() else int(answer.result()["max.message.bytes"].value)
 
     def grow(self, topic: str, partitions: int) -> None:
         """Add partitions, if the topic has fewer."""
         if self.partition_counts().get(topic, partitions) < partitions:
-            with self._explaining(topic):
+            with self.explaining(topic):
                 wanted = [NewPartitions(topic, partitions)]
-                self._admin.create_partitions(wanted, request_timeout=_CREATE_TIMEOUT)[
+                self.admin.create_partitions(wanted, request_timeout=_CREATE_TIMEOUT)[
                     topic
                 ].result()
 
     def _offsets(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, int]:
         wanted = {TopicPartition(topic, partition): spec for partition in partitions}
-        with self._explaining(topic):
-            asked = self._admin.list_offsets(wanted, request_timeout=self._timeout)
+        with self.explaining(topic):
+            asked = self.admin.list_offsets(wanted, request_timeout=self._timeout)
             return {place.partition: answer.result().offset for place, answer in asked.items()}
 
     @contextmanager
-    def _explaining(self, topic: str | None = None) -> Iterator[None]:
+    def explaining(self, topic: str | None = None) -> Iterator[None]:
         try:
             yield
         except KafkaException as failure:
-            self._admin.poll(0)
+            self.admin.poll(0)
             raise SendtrailError(self._explain(failure.args[0], topic)) from None
-        self._admin.poll(0)
+        self.admin.poll(0)
         self._causes.clear()
 
     def _explain(self, error: KafkaError, topic: str | None) -> str:

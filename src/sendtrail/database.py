@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, TypeAlias
 
 import psycopg
@@ -65,19 +66,41 @@ def transaction(db: Database) -> Iterator[None]:
         yield
 
 
-def take_turn(db: Database, purpose: str) -> None:
-    """Wait until no other transaction is doing `purpose`, and keep them out until ours ends."""
-    db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"sendtrail.{purpose}"])
+def take_turn(db: Database, purpose: str, *, shared: bool = False) -> None:
+    """Wait until no other transaction is doing `purpose`, and keep them out until ours ends.
+
+    Those that take a shared turn do not keep each other out.
+    """
+    lock = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+    db.execute(f"SELECT {lock}(hashtext(%s))", [f"sendtrail.{purpose}"])
+
+
+def delete_oldest(db: Database, table: str, received_before: datetime, most: int = 20_000) -> None:
+    """Delete a bounded number of a table's rows by their `received_at`."""
+    statement = sql.SQL("""
+        DELETE FROM {table} WHERE ctid = ANY(ARRAY(
+            SELECT ctid FROM {table} WHERE received_at < %s
+            ORDER BY received_at LIMIT %s FOR UPDATE SKIP LOCKED))
+    """).format(table=sql.Identifier("sendtrail", table))
+    with transaction(db):
+        db.execute(statement, [received_before, most])
+
+
+def fill_in_matching(
+    query: str, conditions: Mapping[str, object]
+) -> tuple[sql.Composed, list[object]]:
+    """Put the conditions that have a value in place of `{matching}`. Return the values too."""
+    given = {condition: value for condition, value in conditions.items() if value is not None}
+    matching = sql.SQL(" AND ").join(sql.SQL(condition) for condition in given or ["true"])
+    return sql.SQL(query).format(matching=matching), list(given.values())
 
 
 def select_matching(
     db: Database, query: str, conditions: Mapping[str, object], limit: int | None
 ) -> Iterator[Row]:
-    """Stream rows. `{matching}` in the query stands for those conditions that have a value."""
-    given = {condition: value for condition, value in conditions.items() if value is not None}
-    matching = sql.SQL(" AND ").join(sql.SQL(condition) for condition in given or ["true"])
-    statement = sql.SQL(query + " LIMIT %s").format(matching=matching)
+    """Stream the rows that meet the conditions."""
+    statement, values = fill_in_matching(query + " LIMIT %s", conditions)
     with db.transaction(), db.cursor("matching", row_factory=dict_row, binary=True) as cursor:
         db.execute("SET LOCAL TimeZone = 'UTC'; SET LOCAL jit = off")
         cursor.itersize = 1000
-        yield from cursor.execute(statement, [*given.values(), limit])
+        yield from cursor.execute(statement, [*values, limit])

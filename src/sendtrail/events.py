@@ -12,11 +12,10 @@ from typing import Any, NoReturn
 import msgspec
 
 from sendtrail.raw import RawEvent
-from sendtrail.tenancy import tenant_of
-from sendtrail.text import normal_address, storable
+from sendtrail.tenancy import Tenancy
+from sendtrail.text import normal_addresses, storable
 
 MAX_DEPTH = 500
-MAX_RECIPIENTS = 200  # Resend allows 50
 MAX_TAGS = 100  # Resend allows 75
 _SUBJECT_FIELDS = ("id", "thread_id", "draft_id", "inbox_id", "email")
 
@@ -44,13 +43,19 @@ class Event(msgspec.Struct, frozen=True, gc=False):
         return next(filter(None, ids), self.raw.event_id)
 
     @property
+    def caused_by(self) -> str | None:
+        """For a suppression, the id of the email that led to it."""
+        return _text(self.data.get("source_id")) if self.type.startswith("suppression.") else None
+
+    @property
     def email_created_at(self) -> datetime:
         """When the email was made, as nearly as the event tells, and never in the future."""
         stated = _instant(self.data.get("created_at")) or self.created_at
         return stated if stated and stated < self.raw.received_at else self.raw.received_at
 
 
-def read_event(raw: RawEvent, tenant_tag: str) -> Event:
+def read_event(raw: RawEvent, tenancy: Tenancy, at: datetime | None = None) -> Event:
+    """Read a body, and judge whose it is at its time of receipt, or at the time given."""
     envelope = _parse(raw.body)
     if not isinstance(envelope, dict):
         raise UnreadableError("not_an_object")
@@ -65,11 +70,11 @@ def read_event(raw: RawEvent, tenant_tag: str) -> Event:
         raw,
         event_type,
         _instant(envelope.get("created_at")),
-        tenant_of(tags, tenant_tag),
+        tenancy.tenant_of(event_type, data, tags, at or raw.received_at),
         _text(data.get("email_id")),
         # Outside email events `to` can be a folder's name, and the address is in `email`.
-        _addresses(data.get("to" if event_type.startswith("email.") else "email")),
-        tags if len(tags) <= MAX_TAGS else dict(islice(tags.items(), MAX_TAGS)),
+        normal_addresses(data.get("to" if event_type.startswith("email.") else "email")),
+        _kept(tags),
         data,
     )
 
@@ -78,7 +83,7 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(name)
 
 
-def _decode_json(body: bytes) -> object:
+def decode_json(body: bytes) -> object:
     try:
         return msgspec.json.decode(body)
     except ValueError:
@@ -89,7 +94,7 @@ def _decode_json(body: bytes) -> object:
 
 def _parse(body: bytes) -> object:
     try:
-        value = _decode_json(body)
+        value = decode_json(body)
     except UnicodeDecodeError:
         raise UnreadableError("not_utf8") from None
     except ValueError:
@@ -127,19 +132,22 @@ def _instant(value: Any) -> datetime | None:
         return None
 
 
-def _addresses(value: object) -> list[str]:
-    listed = value[:MAX_RECIPIENTS] if isinstance(value, list) else [value]
-    return [
-        address for item in listed if isinstance(item, str) and (address := normal_address(item))
-    ]
-
-
-def _tags(value: object) -> dict[str, str]:
+def _tags(value: object) -> dict[str, Any]:
+    """Return the tags, with None for a value that is not one text."""
     if isinstance(value, list):
         value = _tags_from_pairs(value)
     if not isinstance(value, dict):
         return {}
-    return {storable(name): storable(text) for name, text in value.items() if isinstance(text, str)}
+    return {
+        storable(name): storable(text) if isinstance(text, str) else None
+        for name, text in value.items()
+    }
+
+
+def _kept(tags: dict[str, Any]) -> dict[str, str]:
+    if len(tags) <= MAX_TAGS and None not in tags.values():
+        return tags
+    return dict(islice(((n, text) for n, text in tags.items() if text is not None), MAX_TAGS))
 
 
 def _tags_from_pairs(pairs: list[object]) -> dict[str, object]:

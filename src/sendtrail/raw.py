@@ -1,4 +1,4 @@
-"""The raw topic's records: what the gateway writes and every consumer reads."""
+"""Records that hold a body as received: those of the raw topic and of the replay topic."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +10,18 @@ from sendtrail.text import storable
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 RECEIVED_AT = "received-at"
+_REPLAY = "replay"
+
+Headers = list[tuple[str, str | bytes | None]]
+
+
+class Replayed(msgspec.Struct, frozen=True, gc=False):
+    """What a replay asks of the router for one event."""
+
+    replay_id: str
+    tenant: str | None = None  # as the archive has it
+    rescue: bool = False  # only if it has never reached a tenant
+    route: str | None = None  # only to this named route
 
 
 class RawEvent(msgspec.Struct, frozen=True, gc=False):
@@ -19,15 +31,14 @@ class RawEvent(msgspec.Struct, frozen=True, gc=False):
     partition: int = 0
     offset: int = 0
     source: str = "webhook"
+    replayed: Replayed | None = None
 
 
 def time_of_receipt() -> str:
     return datetime.now(UTC).isoformat()
 
 
-def raw_headers(
-    timestamp: str, signature: str, received_at: str
-) -> list[tuple[str, str | bytes | None]]:
+def raw_headers(timestamp: str, signature: str, received_at: str) -> Headers:
     return [
         ("svix-timestamp", timestamp),
         ("svix-signature", signature),
@@ -35,15 +46,25 @@ def raw_headers(
     ]
 
 
+def replay_headers(received_at: datetime, replayed: Replayed) -> Headers:
+    return [(RECEIVED_AT, received_at.isoformat()), (_REPLAY, msgspec.json.encode(replayed))]
+
+
 def read_raw(message: Message) -> RawEvent:
     """Read any record, even one that the gateway did not write."""
     record: Any = message  # The stubs make every part optional, and headers of several shapes.
+    replayed = None
     try:
-        received_at = datetime.fromisoformat(dict(record.headers())[RECEIVED_AT].decode())
-        received_at = received_at.astimezone(UTC)
+        headers = dict(record.headers())
+        received_at = datetime.fromisoformat(headers[RECEIVED_AT].decode()).astimezone(UTC)
+        if _REPLAY in headers:
+            replayed = msgspec.json.decode(headers[_REPLAY], type=Replayed)
     except (AttributeError, KeyError, OverflowError, SystemError, TypeError, ValueError):
         received_at = datetime.now(UTC)
     partition, offset = record.partition(), record.offset()
     key = record.key() or b"keyless-%d-%d" % (partition, offset)
-    event_id = storable(key.decode(errors="surrogateescape"))
-    return RawEvent(event_id, record.value() or b"", received_at, partition, offset)
+    event_id = key.decode(errors="surrogateescape")
+    if not replayed:  # A replayed id comes from the archive, and cleaning it again would change it.
+        event_id = storable(event_id)
+    body = record.value() or b""
+    return RawEvent(event_id, body, received_at, partition, offset, replayed=replayed)

@@ -71,11 +71,11 @@ def listen(host: str, port: int, setting: str) -> socket.socket:
 
 
 @contextmanager
-def operations_port(service: str, settings: Settings, health: Health) -> Iterator[None]:
+def operations_port(service: str, settings: Settings, *parts: Health) -> Iterator[None]:
     """Serve /metrics, /healthz and /readyz from a thread."""
     checks: dict[str, Callable[[], bool]] = {
-        "/healthz": health.is_alive,
-        "/readyz": health.is_ready,
+        "/healthz": lambda: all(part.is_alive() for part in parts),
+        "/readyz": lambda: all(part.is_ready() for part in parts),
     }
 
     class Handler(BaseHTTPRequestHandler):

@@ -26,6 +26,7 @@ WEBHOOK_SECRET = "RESEND_WEBHOOK_SECRET"
 _SHORTEST_KEY = 16
 
 Mode = Literal["live", "sandbox"]
+Format = Literal["avro", "json"]
 
 
 def _split_secrets(text: str) -> list[str]:
@@ -64,6 +65,9 @@ class Settings(BaseModel):
     topic_partitions: int | None = Field(None, ge=1, le=1000)
     topic_retention: Duration = timedelta(days=14)
 
+    service_principals: Annotated[tuple[str, ...], BeforeValidator(str.split)] = ()
+
+    format: Annotated[Format, BeforeValidator(str.lower)] = "avro"
     tenant_tag: str = Field("tenant_id", pattern=r"^[A-Za-z0-9_-]{1,256}$")
     max_tenants: int = Field(1000, ge=0)
     dedupe_ttl: Duration = timedelta(days=45)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+MAX_ADDRESSES = 200  # Resend allows 50 recipients
 _MARK = "\N{REPLACEMENT CHARACTER}"
 # Postgres refuses NUL, and UTF-8 has no surrogates. The mark is listed too, so that no text that
 # is left alone can equal one that was altered.
@@ -22,3 +23,15 @@ def normal_address(address: str) -> str:
     if "<" in address:
         address = address.rpartition("<")[2].partition(">")[0]
     return storable(address.strip().lower(), 320)
+
+
+def normal_addresses(value: object) -> list[str]:
+    """Return the addresses in a field that should hold one, or a list of them."""
+    listed = value[:MAX_ADDRESSES] if isinstance(value, list) else [value]
+    return [
+        address for item in listed if isinstance(item, str) and (address := normal_address(item))
+    ]
+
+
+def normal_domain(domain: str) -> str:
+    return domain.strip().lower().removesuffix(".")

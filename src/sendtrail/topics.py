@@ -25,12 +25,16 @@ class Topics:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.raw = f"{settings.topic_prefix}.raw"
+        self.replay = f"{settings.topic_prefix}.replay"
         self.unrouted = f"{settings.topic_prefix}.unrouted"
         self.dead = f"{settings.topic_prefix}.dead"
         self.tenant_prefix = f"{settings.topic_prefix}.tenant."
 
     def of_tenant(self, tenant: str) -> str:
         return self.tenant_prefix + topic_safe(tenant)
+
+    def of_route(self, route: str) -> str:
+        return f"{self._settings.topic_prefix}.route.{topic_safe(route)}"
 
     def fixed_specs(self) -> list[TopicSpec]:
         compacted = {
@@ -39,7 +43,7 @@ class Topics:
             "min.compaction.lag.ms": _milliseconds(timedelta(days=7)),
         }
         raw = TopicSpec(self.raw, self._settings.topic_partitions, self._config() | compacted)
-        return [raw, self.output_spec(self.unrouted), self.output_spec(self.dead)]
+        return [raw, *map(self.output_spec, (self.replay, self.unrouted, self.dead))]
 
     def output_spec(self, name: str) -> TopicSpec:
         return TopicSpec(name, 1, self._config())

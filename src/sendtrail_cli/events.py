@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sendtrail.errors import SendtrailError
+from sendtrail_cli.connecting import connected
 from sendtrail_cli.options import Json, Limit, Since, Tenant, Until
 from sendtrail_cli.output import plain, print_columns, print_json, print_listing
 
@@ -23,11 +24,9 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List archived events, the last received first."""
-    from sendtrail.environment import load_settings
-    from sendtrail.migrations import connect_migrated
     from sendtrail_archiver.store import list_events
 
-    with connect_migrated(load_settings()) as db:
+    with connected() as (db, _):
         fetch = partial(
             list_events,
             db,
@@ -48,11 +47,9 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show one archived event with its body."""
-    from sendtrail.environment import load_settings
-    from sendtrail.migrations import connect_migrated
     from sendtrail_archiver.store import find_event
 
-    with connect_migrated(load_settings()) as db:
+    with connected() as (db, _):
         event = find_event(db, event_id.strip())
     if not event:
         raise SendtrailError(f"The archive has no event {plain(event_id)}.")

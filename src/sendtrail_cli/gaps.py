@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from sendtrail_cli.connecting import connected
 from sendtrail_cli.options import Json, Limit, Tenant
 from sendtrail_cli.output import note, plain, print_listing
 
@@ -20,11 +21,9 @@ def list_(
 ) -> None:
     """List the open gaps, oldest first."""
     from sendtrail.consuming.positions import is_stale, read_watermark
-    from sendtrail.environment import load_settings
-    from sendtrail.migrations import connect_migrated
     from sendtrail_gap_monitor.store import list_gaps
 
-    with connect_migrated(load_settings()) as db:
+    with connected() as (db, _):
         fetch = partial(list_gaps, db, tenant=tenant, kind=kind)
         columns = ["since", "kind", "tenant", "email_id", "recipient"]
         print_listing(fetch, columns, limit=limit, as_json=as_json, empty="No open gap matches.")

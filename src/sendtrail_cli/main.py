@@ -4,7 +4,7 @@ import sys
 import typer
 
 from sendtrail.errors import SendtrailError
-from sendtrail_cli import events, gaps, operating, status, traffic, up
+from sendtrail_cli import events, gaps, operating, replay, routes, status, tenants, traffic, up
 
 app = typer.Typer(
     help="Resend's webhooks on Kafka: nothing lost, nothing twice, nothing silent.",
@@ -18,10 +18,14 @@ app.command()(up.setup)
 app.command()(status.status)
 app.command()(operating.init)
 app.command()(operating.run)
+app.command()(operating.doctor)
+app.command()(replay.replay)
 app.command()(traffic.simulate)
 app.command()(traffic.tail)
 app.add_typer(events.app, name="events")
 app.add_typer(gaps.app, name="gaps")
+app.add_typer(tenants.app, name="tenants")
+app.add_typer(routes.app, name="routes")
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+import textwrap
 from dataclasses import asdict
 from typing import Annotated, Literal
 
@@ -5,7 +6,7 @@ import typer
 
 from sendtrail.errors import SendtrailError
 from sendtrail_cli.options import Json
-from sendtrail_cli.output import print_columns, print_json
+from sendtrail_cli.output import note, plain, print_columns, print_json
 
 
 def init(as_json: Json = False) -> None:
@@ -16,8 +17,28 @@ def init(as_json: Json = False) -> None:
     result = asdict(initialise(load_settings()))
     if as_json:
         print_json(result)
-    else:
-        print_columns([(name.replace("_", " "), value) for name, value in result.items()])
+        return
+    acls = result.pop("acls_to_make")
+    print_columns([(name.replace("_", " "), value) for name, value in result.items()])
+    if acls:
+        note("Kafka lets us make no ACLs. To keep others out of the topics, make these:")
+        note("\n".join(f"  kafka-acls.sh {options}" for options in acls))
+
+
+def doctor(as_json: Json = False) -> None:
+    """Check that tenants are kept apart. Exits with 1 if a check fails."""
+    from sendtrail.environment import load_settings
+    from sendtrail_ops.doctor import examine
+
+    findings = examine(load_settings())
+    for finding in findings:
+        if as_json:
+            print_json(asdict(finding))
+        else:
+            print(f"{finding.result}: {finding.check}: {plain(finding.detail)}")
+            print(textwrap.indent(f"{finding.cure}\n", "  ") if finding.cure else "", end="")
+    if any(finding.result == "failed" for finding in findings):
+        raise typer.Exit(1)
 
 
 def run(

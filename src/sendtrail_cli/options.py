@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -28,6 +28,13 @@ def _time_option(meaning: str) -> object:
     )
 
 
+DeleteData = Annotated[
+    bool, typer.Option("--delete-data", help="Delete its topic too. The archive keeps the events.")
+]
+FormatChoice = Annotated[
+    Literal["avro", "json"] | None,
+    typer.Option(case_sensitive=False, help="By default the one it has, or SENDTRAIL_FORMAT."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
 Limit = Annotated[
     int | None, typer.Option(min=1, help="At most this many. A table shows 50, --json all.")

@@ -45,6 +45,7 @@ def tail(
     ] = None,
     unrouted: Annotated[bool, typer.Option("--unrouted", help="The unrouted topic.")] = False,
     dead: Annotated[bool, typer.Option("--dead", help="The dead topic.")] = False,
+    route: Annotated[str | None, typer.Option(help="A named route's topic.")] = None,
     from_start: Annotated[
         bool, typer.Option("--from-start", help="Begin with what the topics already hold.")
     ] = False,
@@ -64,6 +65,8 @@ def tail(
     choices = {topics.unrouted: unrouted, topics.dead: dead}
     if tenant:
         choices[topics.of_tenant(tenant)] = True
+    if route:
+        choices[topics.of_route(route)] = True
     chosen = [topic for topic, is_chosen in choices.items() if is_chosen]
 
     def wanted(topic: str) -> bool:
@@ -84,4 +87,5 @@ def _print_record(record: dict[str, Any]) -> None:
     print(
         f"{plain(record.get('received_at')):20}  {plain(record['event_id'])}  "
         f"{plain(record.get('type')):22}  {plain(whose):12}  {plain(record.get('recipients'))}"
+        + ("  (replay)" if record.get("replay_id") else "")
     )

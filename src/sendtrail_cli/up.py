@@ -88,7 +88,7 @@ def _welcome(stack: "Stack") -> None:
     print_columns(places, indent="  ")
     suggestions = ["tail", "events list", "gaps list", "status"]
     if settings.mode == "sandbox":
-        suggestions.append("simulate --emails 1000")
+        suggestions.extend(["simulate --emails 1000", "tenants add acme"])
     print("\nTry these in another terminal:")
     for suggestion in suggestions:
         print(f"  {command(*suggestion.split(), data_dir=settings.data_dir)}")

@@ -24,7 +24,8 @@ def ensure_jars(pom: Path = KAFKA_POM) -> Path:
     folder = jar_folder(pom)
     if folder.exists():
         return folder
-    print("Downloading Apache Kafka with Maven (66 MB, only this once)...", file=sys.stderr)
+    what = "Apache Kafka (66 MB)" if pom == KAFKA_POM else f"the jars of {pom}"
+    print(f"Downloading {what} with Maven, only this once ...", file=sys.stderr)
     folder.parent.mkdir(parents=True, exist_ok=True)
     java_home = Path(str(find_java())).resolve().parents[1]
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:

@@ -10,6 +10,8 @@ from sendtrail.installation import read_installation, stamp
 from sendtrail.migrations import migrate
 from sendtrail.settings import Mode, Settings
 from sendtrail.topics import MAX_RECORD_BYTES, Topics
+from sendtrail_ops.access import Access, UnmanagedError
+from sendtrail_ops.acls import prefix_acls, service_principals
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,14 @@ class Initialised:
     installed_at: datetime
     migrations_applied: list[str]
     topics_made: list[str]
+    acls_to_make: list[str]
 
 
 def initialise(settings: Settings) -> Initialised:
     """Safe to run again, or from several places at once."""
     with connect(settings) as db, db.transaction():
         applied = migrate(db)
-        stamp(db, settings.mode)
+        stamp(db, settings.mode, settings.format)
         installation = read_installation(db)
         if installation.mode == "sandbox" and settings.has_resend_account:
             raise SendtrailError(
@@ -32,9 +35,8 @@ def initialise(settings: Settings) -> Initialised:
                 "Give the live installation a database of its own."
             )
     cluster, topics = Cluster(settings, timeout=15), Topics(settings)
-    provision = cluster.ensure_topics(topics.fixed_specs())
-    for topic, reason in provision.refused.items():
-        raise SendtrailError(f"Kafka refuses to make {topic}: {reason}")
+    acls_to_make = _close_prefix(settings)
+    made = cluster.require_topics(topics.fixed_specs())
     for spec in topics.fixed_specs():
         if (limit := cluster.record_limit(spec.name)) and limit < MAX_RECORD_BYTES:
             raise SendtrailError(
@@ -43,4 +45,14 @@ def initialise(settings: Settings) -> Initialised:
             )
     if settings.topic_partitions:
         cluster.grow(topics.raw, settings.topic_partitions)
-    return Initialised(installation.mode, installation.installed_at, applied, provision.made)
+    return Initialised(installation.mode, installation.installed_at, applied, made, acls_to_make)
+
+
+def _close_prefix(settings: Settings) -> list[str]:
+    """Return the ACLs that the operator has to make, where we may not."""
+    try:
+        Access(settings).close_prefix()
+    except UnmanagedError:
+        principals = service_principals(settings) or ["User:SERVICES"]
+        return [acl.as_options() for acl in prefix_acls(settings, principals)]
+    return []

@@ -6,10 +6,11 @@ from contextlib import closing
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+from msgspec.structs import asdict
 
-from sendtrail import avro
 from sendtrail.cluster import Cluster
 from sendtrail.errors import SendtrailError
+from sendtrail.formats import decode_record
 from sendtrail.kafka import make_consumer
 from sendtrail.settings import Settings
 from sendtrail.topics import REASON_HEADER, Topics
@@ -85,11 +86,10 @@ class Tail:
     def _describe(self, message: Message) -> dict[str, Any]:
         if error := message.error():
             raise SendtrailError(f"Kafka: {error.str()}")
-        value = message.value() or b""
         if message.topic() == self._dead_topic:
-            fields = {"event_id": _text(message.key()), "body": _text(value)}
+            fields = {"event_id": _text(message.key()), "body": _text(message.value())}
         else:
-            fields = avro.decode(value)
+            fields = asdict(decode_record(message))
         reason = dict(message.headers() or []).get(REASON_HEADER)
         return {"topic": message.topic(), "reason": _text(reason) or None, **fields}
 

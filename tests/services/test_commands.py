@@ -146,7 +146,7 @@ def test_init_refuses_a_topic_that_is_too_small_for_the_largest_event(blank):
 def test_init_refuses_a_real_secret_on_a_sandboxs_database(blank):
     with connect(blank.settings) as db:
         migrate(db)
-        stamp(db, "sandbox")
+        stamp(db, "sandbox", "avro")
     result = blank.run("init")
     assert result.returncode == 1
     assert b"is a sandbox's" in result.stderr

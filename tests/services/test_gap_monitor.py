@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from sendtrail.cluster import TopicState
 from sendtrail.consuming import positions
+from sendtrail.consuming.metrics import LoopMetrics
 from sendtrail.consuming.watermark import WatermarkTracker
 from sendtrail.database import connect
 from tests.support.waiting import wait_for
@@ -40,7 +41,7 @@ def test_a_gap_is_raised_and_closed_across_restarts(deployment):
 
 def test_the_watermark_waits_for_every_partition_even_under_steady_traffic(deployment):
     times = [datetime(2026, 1, day, tzinfo=UTC) for day in (1, 2, 3)]
-    tracker = WatermarkTracker("gap-monitor")
+    tracker = WatermarkTracker("gap-monitor", LoopMetrics("raw"))
     with connect(deployment.settings) as db:
         first, second = positions.open_positions(db, "gap-monitor", "topic", [0, 1]).values()
         assert tracker.update(db, times[0], TopicState("topic", {0: 10, 1: 10})) is None

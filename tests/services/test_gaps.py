@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sendtrail.consuming.positions import raise_watermark
 from sendtrail.database import connect
 from sendtrail.events import read_event
+from sendtrail.tenancy import Tenancy
 from sendtrail_gap_monitor import store
 from sendtrail_gap_monitor.deliveries import deliveries_in
 from tests.support.deployment import Deployment
@@ -38,7 +39,7 @@ class Monitor:
     def hear_batch(self, news, created=0):
         fields = {"email_id": "e-1", "created_at": minute(created).isoformat()}
         raws = [raw_event(email_body(kind, to=to, **fields), minute(at)) for kind, at, to in news]
-        store.record(self._db, deliveries_in(read_event(raw, "tenant_id") for raw in raws))
+        store.record(self._db, deliveries_in(read_event(raw, Tenancy("tenant_id")) for raw in raws))
 
     def rows(self, at):
         raise_watermark(self._db, "gap-monitor", minute(at))

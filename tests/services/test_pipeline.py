@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sendtrail import avro
+from sendtrail import formats
 from sendtrail.raw import MAX_BODY_BYTES
 from sendtrail_ops.services import SERVICES
 from sendtrail_sandbox.samples import Webhook
@@ -31,9 +31,9 @@ def test_every_sample_posted_three_times_is_archived_once_and_routed_once(deploy
         topic = tenant and deployment.topics.of_tenant(tenant[1].decode())
         expected[topic or deployment.topics.unrouted, hook.event_id, hook.body] += 1
     routed = Counter(
-        (topic, event["event_id"], event["json"].encode())
+        (topic, event.event_id, event.json.encode())
         for topic in deployment.routed_ids()
-        for event in (avro.decode(record.value()) for record in deployment.records(topic))
+        for event in (formats.decode(record.value()) for record in deployment.records(topic))
     )
     assert routed == expected
     for service in ("archiver", "router"):
@@ -67,7 +67,7 @@ def test_whatever_was_signed_passes_every_stage(deployment):
     unreadable.append(Webhook(shortened, long_id.body))
     assert archived == {hook.event_id: hook.body for hook in readable + unreadable}
     on_topic = deployment.records(deployment.topics.of_tenant("acme"))
-    bodies = [avro.decode(record.value())["json"].encode() for record in on_topic]
+    bodies = [formats.decode(record.value()).json.encode() for record in on_topic]
     assert sorted(bodies) == sorted(hook.body for hook in readable)
     dead = deployment.records(deployment.topics.dead)
     assert {r.key().decode(): r.value() for r in dead} == {h.event_id: h.body for h in unreadable}
@@ -115,9 +115,9 @@ def test_every_service_has_health_json_logs_and_documented_metrics_that_start_at
         assert all({"time", "level", "event"} <= line.keys() for line in lines)
     for series in (
         'sendtrail_gateway_requests_total{outcome="forged"}',
-        'sendtrail_router_records_total{result="dead"}',
+        'sendtrail_router_records_total{result="dead",topic="raw"}',
         'sendtrail_gaps_open{kind="no_sent"}',
-        "sendtrail_consumer_failures_total",
+        'sendtrail_consumer_failures_total{topic="replay"}',
     ):
         assert f"{series} 0.0" in exposed
     manual = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()

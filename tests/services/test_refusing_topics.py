@@ -1,9 +1,9 @@
 """One tenant's troubled topic holds up no other."""
 
 import pytest
-from confluent_kafka import admin
 
-from sendtrail import avro
+from sendtrail import formats
+from sendtrail_ops.acls import Acl
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event
 
@@ -18,7 +18,7 @@ def route_beside_a_good_tenant(deployment, troubled):
 
 def assert_unrouted_as_refused(deployment, hook):
     [record] = deployment.records(deployment.topics.unrouted)
-    assert avro.decode(record.value())["event_id"] == hook.event_id
+    assert formats.decode(record.value()).event_id == hook.event_id
     assert dict(record.headers())["reason"] == b"topic_refused"
     assert deployment.metric("router", "router_records_total", result="topic_refused") == 1
     assert '"topic_refused"' in deployment.log("router")
@@ -38,33 +38,20 @@ def test_a_topic_that_cannot_be_made(deployment):
     assert_unrouted_as_refused(deployment, hook)
 
 
-def test_a_topic_that_is_closed_to_the_router_while_it_runs(deployment):
-    if "sasl.username" not in deployment.settings.kafka:
-        pytest.skip("this broker has no accounts")
-    name, topic = deployment.name, deployment.topics.of_tenant("acme")
-    scram = admin.ScramCredentialInfo(admin.ScramMechanism.SCRAM_SHA_512, 4096)
-    account = admin.UserScramCredentialUpsertion(name, scram, b"password")
-    deployment.admin.alter_user_scram_credentials([account])[name].result()
-
-    def rule(permission, operation, resource, prefix):
-        binding = admin.AclBinding(
-            resource, prefix, "prefixed", f"User:{name}", "*", operation, permission
-        )
-        deployment.admin.create_acls([binding])[binding].result()
-
-    for resource in ("topic", "group", "transactional_id"):
-        rule("allow", "all", resource, name)
-    deployment.start(
-        "router", SENDTRAIL_KAFKA_SASL_USERNAME=name, SENDTRAIL_KAFKA_SASL_PASSWORD="password"
-    )
-    deployment.produce([email_event()])
-    deployment.settle("router")
-    rule("deny", "write", "topic", topic)
-    denial = admin.AclBindingFilter("topic", topic, "prefixed", None, None, "any", "deny")
-    wait_for(lambda: deployment.admin.describe_acls(denial).result())
-
+@pytest.mark.accounts
+def test_a_topic_that_is_closed_to_the_router_and_its_events_had_again(deployment):
+    topic = deployment.topics.of_tenant("acme")
+    deployment.start("archiver")
+    deployment.start("router", **deployment.make_account())
+    deployment.ingest([first := email_event()])
+    deployment.grant(Acl(f"User:{deployment.name}", "WRITE", "TOPIC", topic, permission="DENY"))
     route_beside_a_good_tenant(deployment, hook := email_event())
     assert_unrouted_as_refused(deployment, hook)
+
+    deployment.stop("router")
+    deployment.start("router")
+    deployment.replay("--unrouted")
+    assert deployment.routed_ids()[topic] == [first.event_id, hook.event_id]
 
 
 @pytest.mark.slow

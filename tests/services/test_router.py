@@ -1,21 +1,18 @@
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import psutil
 import pytest
 
-from sendtrail import avro, tenants
+from sendtrail import formats, tenants
 from sendtrail.consuming.stage import Batch
 from sendtrail.database import connect
 from sendtrail.raw import RawEvent
 from sendtrail_router import claims
+from tests.support.deployment import FAULTY_ROUTER
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES, email_event, webhook
-
-FAULTY_ROUTER = [sys.executable, str(Path(__file__).parents[1] / "support" / "faulty_router.py")]
 
 
 def route(deployment, hooks, **options):
@@ -40,8 +37,8 @@ def test_a_record_is_avro_keyed_by_email_with_cloudevents_headers(deployment):
         "ce_type": b"email.sent",
         "content-type": b"application/avro",
     }
-    event = avro.decode(record.value())
-    assert (event["tenant"], event["recipients"]) == ("acme", ["ida@example.com"])
+    event = formats.decode(record.value())
+    assert (event.tenant, event.recipients) == ("acme", ["ida@example.com"])
     [unrouted] = deployment.records(deployment.topics.unrouted)
     assert unrouted.key() == b"7e6e9877-fff0-4bcc-976d-f15fd6e6de65"
     assert dict(unrouted.headers())["reason"] == b"no_tenant"
@@ -67,13 +64,13 @@ def test_past_the_cap_new_tenants_are_unrouted_and_old_ones_go_on(deployment):
     }
     [refused] = deployment.records(deployment.topics.unrouted)
     assert dict(refused.headers())["reason"] == b"tenant_cap"
-    assert avro.decode(refused.value())["tenant"] == "three"
+    assert formats.decode(refused.value()).tenant == "three"
 
 
 def test_the_cap_holds_when_replicas_race(deployment):
     def admit(replica):
         with connect(deployment.settings) as db:
-            return tenants.admit(db, [f"{replica}-{n}" for n in range(4)], cap=10)
+            return tenants.admit(db, [f"{replica}-{n}" for n in range(4)], 10, "avro")
 
     with ThreadPoolExecutor(8) as pool:
         assert sum(map(len, pool.map(admit, range(8)))) == 10

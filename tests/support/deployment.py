@@ -10,29 +10,33 @@ from collections import defaultdict
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 import psycopg
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
-from confluent_kafka.admin import NewTopic
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition, admin
 from psycopg.conninfo import make_conninfo
 
 from sendtrail.cluster import Cluster
 from sendtrail.consuming.positions import read_watermark
 from sendtrail.database import connect
+from sendtrail.formats import decode_record
 from sendtrail.kafka import make_admin, make_consumer, make_producer
 from sendtrail.raw import raw_headers
-from sendtrail.settings import Settings
+from sendtrail.settings import Settings, kafka_variables
 from sendtrail.topics import Topics
 from sendtrail_local import probes
 from sendtrail_local.ports import choose_ports
 from sendtrail_local.process import Program
 from sendtrail_local.supervisor import Supervisor, read_roster
+from sendtrail_ops.access import Access
+from sendtrail_ops.acls import prefix_acls
 from sendtrail_ops.init import initialise
 from sendtrail_ops.services import CONSUMERS
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET
 
 SENDTRAIL = [sys.executable, "-m", "sendtrail_cli"]
+FAULTY_ROUTER = [sys.executable, str(Path(__file__).with_name("faulty_router.py"))]
 
 
 class Observer:
@@ -75,12 +79,15 @@ class Observer:
 
     def routed_ids(self):
         """Return the event ids on each of the router's topics that has any."""
-        ids = defaultdict(list)
+        ids, inputs = defaultdict(list), (self.topics.raw, self.topics.replay)
         for topic in self.cluster.partition_counts():
-            if topic.startswith(f"{self.settings.topic_prefix}.") and topic != self.topics.raw:
+            if topic.startswith(f"{self.settings.topic_prefix}.") and topic not in inputs:
                 for record in self.records(topic):
                     ids[topic].append(dict(record.headers()).get("ce_id", record.key()).decode())
         return dict(ids)
+
+    def events_on(self, topic):
+        return [decode_record(record) for record in self.records(topic)]
 
     def archived(self):
         return dict(self.sql("SELECT event_id, body FROM sendtrail.events"))
@@ -132,7 +139,7 @@ class Deployment(Observer):
 
     def make_topic(self, name):
         """Make a topic with the broker's defaults, as an operator might."""
-        self.admin.create_topics([NewTopic(name, 1, 1)])[name].result()
+        self.admin.create_topics([admin.NewTopic(name, 1, 1)])[name].result()
         wait_for(lambda: name in self.cluster.partition_counts())
 
     def on_server(self, statement):
@@ -193,13 +200,45 @@ class Deployment(Observer):
 
     def run(self, *arguments, **variables):
         environment = os.environ | self.variables | variables
-        return subprocess.run([*SENDTRAIL, *arguments], env=environment, capture_output=True)
+        return subprocess.run(
+            [*SENDTRAIL, *arguments], env=environment, capture_output=True, input=b""
+        )
 
     def report(self, *arguments):
         """Run a command with --json and return its objects."""
         result = self.run(*arguments, "--json")
         assert result.returncode == 0, result.stderr
         return [json.loads(line) for line in result.stdout.splitlines()]
+
+    def ingest(self, hooks, **options):
+        """Put webhooks through the archiver and the router, in order."""
+        self.produce(hooks, partition=0, **options)
+        self.settle("archiver", "router")
+
+    def add_tenant(self, *arguments):
+        [handover] = self.report("tenants", "add", *arguments)
+        return handover
+
+    def replay(self, *arguments):
+        [result] = self.report("replay", "--yes", *arguments)
+        self.settle("router-replay")
+        return result
+
+    def make_account(self):
+        """Make a Kafka account that may use this installation's names and manage nothing.
+
+        Returns the settings that sign in with it.
+        """
+        scram = admin.ScramCredentialInfo(admin.ScramMechanism.SCRAM_SHA_512, 4096)
+        account = admin.UserScramCredentialUpsertion(self.name, scram, b"password")
+        self.admin.alter_user_scram_credentials([account])[self.name].result()
+        self.grant(*prefix_acls(self.settings, [f"User:{self.name}"]))
+        return kafka_variables({"sasl.username": self.name, "sasl.password": "password"})
+
+    def grant(self, *acls):
+        for made in self.admin.create_acls([acl.binding() for acl in acls]).values():
+            made.result()
+        wait_for(lambda: set(acls) <= set(Access(self.settings).acls()))
 
     def close(self):
         self.stop(*self._urls)

@@ -5,10 +5,12 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from sendtrail import avro
+from sendtrail import formats
 from sendtrail.events import MAX_DEPTH, UnreadableError, read_event
 from sendtrail.raw import MAX_BODY_BYTES
+from sendtrail.tenancy import Tenancy
 from sendtrail.topics import MAX_RECORD_BYTES
 from tests.support.webhooks import SAMPLES, email_body, raw_event
 
@@ -26,22 +28,33 @@ any_json = st.recursive(
 
 
 def read(body):
-    return read_event(raw_event(body), "tenant_id")
+    return read_event(raw_event(body), Tenancy("tenant_id"))
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_json_is_one_line_that_says_what_avro_says(name):
+    as_avro, as_json = (
+        formats.ENCODERS[f](event) for event in [read(SAMPLES[name])] for f in ("avro", "json")
+    )
+    assert b"\n" not in as_json
+    assert json.loads(as_json)["payload"] == json.loads(SAMPLES[name])
+    one, other = formats.decode(as_avro), formats.decode(as_json)
+    assert (replace(one, json=""), one.payload) == (replace(other, json=""), other.payload)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_every_sample_is_read_and_survives_avro(name):
     event = read(SAMPLES[name])
-    record = avro.decode(avro.encode(event))
-    assert record["type"] == name.partition("--")[0]
-    assert record["json"].encode() == SAMPLES[name]
-    assert record["created_at"] == datetime.fromisoformat(json.loads(SAMPLES[name])["created_at"])
-    assert record["received_at"] == event.raw.received_at
+    record = formats.decode(formats.ENCODERS["avro"](event))
+    assert record.type == name.partition("--")[0]
+    assert record.json.encode() == SAMPLES[name]
+    assert record.created_at == datetime.fromisoformat(json.loads(SAMPLES[name])["created_at"])
+    assert record.received_at == event.raw.received_at
     assert event.about != event.raw.event_id
 
 
 def test_the_released_schema_is_frozen():
-    assert avro.HEADER.hex() == "c3014d5d600318d24aaf"
+    assert formats.AVRO_HEADER.hex() == "c3014d5d600318d24aaf"
 
 
 def test_tags_come_as_an_object_or_an_array():
@@ -93,7 +106,8 @@ def test_recipients_are_normalised_and_a_folder_is_none():
 )
 def test_one_odd_field_leaves_an_event_readable(odd):
     body = json.dumps(email_body(subject="ODD")).encode().replace(b'"ODD"', odd)
-    assert read(body).tenant == "acme"
+    for encode in formats.ENCODERS.values():
+        assert formats.decode(encode(read(body))).tenant == "acme"
 
 
 @pytest.mark.parametrize(
@@ -119,8 +133,8 @@ def test_an_unreadable_body_gives_its_reason(body, reason):
 )
 def test_any_values_give_fields_that_postgres_and_avro_take(data):
     event = read({"type": "email.sent", "created_at": data["created_at"], "data": data})
-    record = avro.decode(avro.encode(event))
-    texts = [event.about, *record["recipients"], *record["tags"], *record["tags"].values()]
+    record = formats.decode(formats.ENCODERS["avro"](event))
+    texts = [event.about, *record.recipients, *record.tags, *record.tags.values()]
     assert b"\0" not in "".join(texts).encode()
 
 
@@ -130,8 +144,9 @@ def test_any_bytes_are_an_event_or_unreadable(noise):
         assert read(b'{"type":"a","data":"%b"}' % noise).type == "a"
 
 
-def test_the_worst_body_fits_in_a_record():
+@pytest.mark.parametrize("encode", formats.ENCODERS.values())
+def test_the_worst_body_fits_in_a_record(encode):
     wide = "\N{GRINNING FACE}" * 400
     body = email_body(to=[wide] * 300, tags={f"{n}{wide}": wide for n in range(200)}, email_id=wide)
     text = json.dumps(body, ensure_ascii=False).encode()
-    assert len(avro.encode(read(text.ljust(MAX_BODY_BYTES)))) < MAX_RECORD_BYTES - 100_000
+    assert len(encode(read(text.ljust(MAX_BODY_BYTES)))) < MAX_RECORD_BYTES - 100_000

@@ -1,7 +1,10 @@
+CREATE DOMAIN sendtrail.format AS text CHECK (VALUE IN ('avro', 'json'));
+
 CREATE TABLE sendtrail.installation (
     only_row     boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     mode         text NOT NULL CHECK (mode IN ('live', 'sandbox')),
-    installed_at timestamptz NOT NULL DEFAULT now()
+    installed_at timestamptz NOT NULL DEFAULT now(),
+    format       sendtrail.format NOT NULL -- the unrouted topic's
 );
 
 -- How far each consumer has read each partition. The id names one reading of one log, so an
@@ -20,9 +23,4 @@ CREATE TABLE sendtrail.positions (
 CREATE TABLE sendtrail.watermarks (
     consumer  text PRIMARY KEY,
     watermark timestamptz NOT NULL
-);
-
-CREATE TABLE sendtrail.tenants (
-    name       text COLLATE "C" PRIMARY KEY,
-    created_at timestamptz NOT NULL DEFAULT now()
 );

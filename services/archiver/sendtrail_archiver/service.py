@@ -1,13 +1,19 @@
+from datetime import datetime
+
 from prometheus_client import Counter
 
-from sendtrail.consuming.loop import run_stage
+from sendtrail import fills
+from sendtrail.consuming.running import run_stages
 from sendtrail.consuming.stage import Batch, Stage
-from sendtrail.database import Database
+from sendtrail.database import Database, transaction
 from sendtrail.events import Event, UnreadableError, read_event
 from sendtrail.raw import RawEvent
+from sendtrail.rules import RuleBook
 from sendtrail.settings import Settings
+from sendtrail.tenancy import Tenancy
 from sendtrail_archiver import store
 
+_FILL_LIMIT = 10_000
 _RECORDS = Counter("sendtrail_archiver_records", "Raw records, by what became of them.", ["result"])
 _ARCHIVED, _DUPLICATE = _RECORDS.labels("archived"), _RECORDS.labels("duplicate")
 
@@ -16,25 +22,31 @@ class Archiver(Stage):
     name = "archiver"
 
     def __init__(self, settings: Settings) -> None:
-        self._tenant_tag = settings.tenant_tag
+        self._rules = RuleBook(settings.tenant_tag)
 
     def handle(self, batch: Batch, db: Database) -> None:
         events = batch.first_copies()
         with batch.committing(db):
+            tenancy = self._rules.current(db).tenancy
             # COPY is the fastest way in but cannot skip a conflict, hence the look-up. Should a
             # replica get in between, the primary key fails the batch and it is read again.
             archived = store.already_archived(db, [raw.event_id for raw in events])
             new = [raw for raw in events if raw.event_id not in archived]
-            store.add(db, map(self._read, new))
+            store.add(db, (_read(raw, tenancy) for raw in new))
         _ARCHIVED.inc(len(new))
         _DUPLICATE.inc(len(batch.events) - len(new))
 
-    def _read(self, raw: RawEvent) -> Event | RawEvent:
-        try:
-            return read_event(raw, self._tenant_tag)
-        except UnreadableError:
-            return raw
+    def upkeep(self, db: Database, watermark: datetime) -> None:
+        with transaction(db):
+            store.fill_tenants(db, fills.take_archived(db, _FILL_LIMIT))
+
+
+def _read(raw: RawEvent, tenancy: Tenancy) -> Event | RawEvent:
+    try:
+        return read_event(raw, tenancy)
+    except UnreadableError:
+        return raw
 
 
 def run(settings: Settings) -> None:
-    run_stage(Archiver(settings), settings)
+    run_stages(settings, Archiver(settings))

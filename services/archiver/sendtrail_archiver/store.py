@@ -1,6 +1,6 @@
 """The store of archived events."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 import msgspec
@@ -49,6 +49,19 @@ def _row(event: Event | RawEvent) -> tuple[object, ...]:
         event.tags,
         raw.body,
     )
+
+
+def fill_tenants(db: Database, tenants_by_event: Mapping[str, str]) -> None:
+    """Give events that have no tenant one. A recorded tenant never changes."""
+    if tenants_by_event:
+        db.execute(
+            """
+            UPDATE sendtrail.archive SET tenant = filled.tenant
+            FROM unnest(%s::text[], %s::text[]) AS filled (event_id, tenant)
+            WHERE archive.event_id = filled.event_id AND archive.tenant IS NULL
+            """,
+            [list(tenants_by_event), list(tenants_by_event.values())],
+        )
 
 
 def list_events(

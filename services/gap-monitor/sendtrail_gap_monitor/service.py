@@ -4,11 +4,13 @@ from typing import get_args
 
 from prometheus_client import Gauge
 
-from sendtrail.consuming.loop import run_stage
+from sendtrail.consuming.running import run_stages
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.database import Database
 from sendtrail.events import Event, UnreadableError, read_event
+from sendtrail.rules import RuleBook
 from sendtrail.settings import Settings
+from sendtrail.tenancy import Tenancy
 from sendtrail_gap_monitor import store
 from sendtrail_gap_monitor.deliveries import deliveries_in
 
@@ -22,28 +24,29 @@ class GapMonitor(Stage):
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._rules = RuleBook(settings.tenant_tag)
         _SLO.set(settings.gap_slo.total_seconds())
 
     def start(self, db: Database) -> None:
         store.set_slo(db, self._settings.gap_slo)
 
     def handle(self, batch: Batch, db: Database) -> None:
-        deliveries = deliveries_in(self._readable(batch))
         with batch.committing(db):
-            store.record(db, deliveries)
+            store.record(db, deliveries_in(_readable(batch, self._rules.current(db).tenancy)))
 
     def upkeep(self, db: Database, watermark: datetime) -> None:
         store.tidy(db)
         for kind, count in store.count_gaps(db).items():
             _OPEN_BY_KIND[kind].set(count)
 
-    def _readable(self, batch: Batch) -> Iterator[Event]:
-        for raw in batch.events:
-            try:
-                yield read_event(raw, self._settings.tenant_tag)
-            except UnreadableError:
-                continue
+
+def _readable(batch: Batch, tenancy: Tenancy) -> Iterator[Event]:
+    for raw in batch.events:
+        try:
+            yield read_event(raw, tenancy)
+        except UnreadableError:
+            continue
 
 
 def run(settings: Settings) -> None:
-    run_stage(GapMonitor(settings), settings)
+    run_stages(settings, GapMonitor(settings))

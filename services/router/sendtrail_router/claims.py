@@ -7,10 +7,8 @@ same record finds its own claim and is routed, where a set of seen ids would los
 from datetime import datetime, timedelta
 
 from sendtrail.consuming.stage import Batch
-from sendtrail.database import Database, transaction
+from sendtrail.database import Database, delete_oldest, transaction
 from sendtrail.raw import RawEvent
-
-_PRUNE_LIMIT = 20_000
 
 _CLAIM = """
     INSERT INTO sendtrail.claims AS held (event_id, position_id, record_offset, received_at)
@@ -21,11 +19,6 @@ _CLAIM = """
     WHERE held.received_at < excluded.received_at - make_interval(secs => %s)
 """
 _HOLDERS = "SELECT position_id, record_offset FROM sendtrail.claims WHERE event_id = ANY(%b)"
-_PRUNE = """
-    DELETE FROM sendtrail.claims WHERE ctid = ANY(ARRAY(
-        SELECT ctid FROM sendtrail.claims WHERE received_at < %s
-        ORDER BY received_at LIMIT %s FOR UPDATE SKIP LOCKED))
-"""
 
 
 def claim(db: Database, batch: Batch, ttl: timedelta) -> list[RawEvent]:
@@ -47,5 +40,4 @@ def claim(db: Database, batch: Batch, ttl: timedelta) -> list[RawEvent]:
 
 
 def prune(db: Database, received_before: datetime) -> None:
-    with transaction(db):
-        db.execute(_PRUNE, [received_before, _PRUNE_LIMIT])
+    delete_oldest(db, "claims", received_before)

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from sendtrail.consuming.stage import Batch
 from sendtrail.kafka import is_refusal, make_producer
 from sendtrail.settings import Settings
-from sendtrail_router.routing import Record, Result
+from sendtrail_router.records import Record, Result
 
 # Also how long a dead router's open transaction can hold up its successor and the tenants.
 _TIMEOUT = 10
@@ -20,10 +20,12 @@ class Output:
     """Errors need no sorting. After any of them `open` makes a new producer with the same id,
     at which the broker finishes or aborts whatever the old one left."""
 
-    def __init__(self, settings: Settings, on_refusal: Callable[[str, str], None]) -> None:
+    def __init__(
+        self, settings: Settings, name: str, on_refusal: Callable[[str, str], None]
+    ) -> None:
         self._on_refusal = on_refusal
         self._settings = settings
-        self._id = f"{settings.topic_prefix}.router.{settings.instance_id or uuid.uuid4()}"
+        self._id = f"{settings.topic_prefix}.{name}.{settings.instance_id or uuid.uuid4()}"
         self._producer: Producer | None = None
 
     def open(self) -> None:

@@ -1,19 +1,26 @@
-from datetime import datetime
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import get_args
 
 from prometheus_client import Counter
 
-from sendtrail.consuming.loop import run_stage
+from sendtrail.consuming.running import run_stages
 from sendtrail.consuming.stage import Batch, Stage
-from sendtrail.database import Database
+from sendtrail.database import Database, connect, transaction
+from sendtrail.raw import RawEvent
+from sendtrail.rules import RuleBook
 from sendtrail.settings import Settings
-from sendtrail_router import claims
+from sendtrail_router import causes, claims, strays
 from sendtrail_router.destinations import Destinations
 from sendtrail_router.output import Output
-from sendtrail_router.routing import Result, Routes
+from sendtrail_router.records import Record, Result
+from sendtrail_router.routing import Routing
 
-_RECORDS = Counter("sendtrail_router_records", "Raw records, by what became of them.", ["result"])
-_BY_RESULT = {result: _RECORDS.labels(result) for result in (*get_args(Result), "duplicate")}
+_RECORDS = Counter("sendtrail_router_records", "Records, by what they became.", ["topic", "result"])
+_RESULTS = ["duplicate", *(result for part in get_args(Result) for result in get_args(part))]
+# By then the archive answers for them.
+_CAUSES_KEPT = timedelta(days=14)
 
 
 class Router(Stage):
@@ -22,29 +29,85 @@ class Router(Stage):
     commits_offsets = True
 
     def __init__(self, settings: Settings) -> None:
-        self._ttl = settings.dedupe_ttl
+        self._settings = settings
+        self._rule_book = RuleBook(settings.tenant_tag)
+        self._rules_version = 0
         self._destinations = Destinations(settings)
-        self._routes = Routes(settings, self._destinations)
-        self._output = Output(settings, on_refusal=self._destinations.note_refusal)
+        self._output = Output(settings, self.name, on_refusal=self._destinations.note_refusal)
+        self._counters = {result: _RECORDS.labels(self.topic, result) for result in _RESULTS}
+        # Holds the rules still for a whole batch, while the other connection commits as it goes.
+        self._rules_db: Database | None = None
+        self._settled_partitions: set[int] = set()
 
     def start(self, db: Database) -> None:
-        self._destinations.checked.clear()  # One of them may be why a batch failed.
+        self.close()
+        self._rules_db = connect(self._settings)
+        self._destinations.forget()
+        self._settled_partitions.clear()
         self._output.open()
 
     def handle(self, batch: Batch, db: Database) -> None:
-        # Three commits, in an order that is safe to die in: docs/design.md goes through the cases.
-        claimed = claims.claim(db, batch, self._ttl)
-        results = self._output.commit(self._routes.records_for(db, claimed), batch)
+        # The commits come in an order that is safe to die in: docs/design.md goes through it.
+        claimed = self._claim(db, batch)
+        if partitions := {raw.partition for raw in batch.events} - self._settled_partitions:
+            strays.forget_unsettled(db, batch)
+            self._settled_partitions |= partitions
+        assert self._rules_db
+        with transaction(self._rules_db):
+            rules = self._rule_book.current(self._rules_db)
+            if rules.version != self._rules_version:
+                self._rules_version = rules.version
+                self._destinations.forget()
+            routing = Routing(db, batch, rules, self._destinations)
+            results = self._output.commit(self._records(routing, claimed), batch)
         batch.store_positions(db)
 
-        _BY_RESULT["duplicate"].inc(len(batch.events) - len(claimed))
+        self._counters["duplicate"].inc(len(batch.events) - len(claimed))
         for result, count in results.items():
-            _BY_RESULT[result].inc(count)
+            self._counters[result].inc(count)
 
     def upkeep(self, db: Database, watermark: datetime) -> None:
         # By the watermark, not the clock: a backlog may hold copies that a claim must still stop.
-        claims.prune(db, watermark - self._ttl)
+        claims.prune(db, watermark - self._settings.dedupe_ttl)
+        causes.prune(db, watermark - _CAUSES_KEPT)
+
+    def close(self) -> None:
+        if self._rules_db:
+            self._rules_db.close()
+
+    def _claim(self, db: Database, batch: Batch) -> list[RawEvent]:
+        return claims.claim(db, batch, self._settings.dedupe_ttl)
+
+    def _records(self, routing: Routing, claimed: list[RawEvent]) -> Iterator[Record]:
+        return routing.of_received(claimed)
+
+
+class ReplayRouter(Router):
+    """Has a group of its own, so that live events never queue behind a replay."""
+
+    name = "router-replay"
+    topic = "replay"
+    gather_seconds = 0.25
+
+    def upkeep(self, db: Database, watermark: datetime) -> None:
+        """The live router's watermark is the one to prune by."""
+
+    def _claim(self, db: Database, batch: Batch) -> list[RawEvent]:
+        # An interrupted replay sends its last page twice, so each event is claimed for the replay.
+        now = datetime.now(UTC)
+        tickets = [
+            RawEvent(
+                f"{raw.replayed.replay_id} {raw.event_id}", b"", now, raw.partition, raw.offset
+            )
+            for raw in batch.events
+            if raw.replayed
+        ]
+        held = {(t.partition, t.offset) for t in super()._claim(db, replace(batch, events=tickets))}
+        return [raw for raw in batch.events if (raw.partition, raw.offset) in held]
+
+    def _records(self, routing: Routing, claimed: list[RawEvent]) -> Iterator[Record]:
+        return routing.of_replayed(claimed)
 
 
 def run(settings: Settings) -> None:
-    run_stage(Router(settings), settings)
+    run_stages(settings, Router(settings), ReplayRouter(settings))

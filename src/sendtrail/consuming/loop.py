@@ -1,7 +1,6 @@
 """The loop: gather a batch, hand it to the stage, and after any failure go back and try again."""
 
 import time
-from contextlib import closing
 from datetime import UTC, datetime
 
 import psycopg
@@ -9,7 +8,8 @@ import structlog
 from confluent_kafka import KafkaException
 
 from sendtrail.cluster import Cluster
-from sendtrail.consuming import metrics, positions
+from sendtrail.consuming import positions
+from sendtrail.consuming.metrics import LoopMetrics
 from sendtrail.consuming.reader import ExpelledError, GroupReader
 from sendtrail.consuming.resuming import fit_to_log
 from sendtrail.consuming.stage import Batch, Stage
@@ -17,7 +17,6 @@ from sendtrail.consuming.watermark import WatermarkTracker
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
 from sendtrail.migrations import connect_migrated
-from sendtrail.service import StopSignal, operations_port, relax_garbage_collector
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
 
@@ -34,23 +33,15 @@ _STUCK_SECONDS = 90.0
 _EXPECTED_FAILURES = (KafkaException, psycopg.OperationalError, SendtrailError)
 
 
-def run_stage(stage: Stage, settings: Settings) -> None:
-    """Run a stage as a service until the process is told to stop."""
-    stop = StopSignal()
-    with closing(BatchLoop(stage, settings)) as loop, operations_port(stage.name, settings, loop):
-        relax_garbage_collector()
-        while not stop.received:
-            loop.turn()
-
-
 class BatchLoop:
     def __init__(self, stage: Stage, settings: Settings) -> None:
         self._stage = stage
         self._settings = settings
-        self._topic = Topics(settings).raw
+        self._topic = getattr(Topics(settings), stage.topic)
         self._cluster = Cluster(settings)
         self._reader = GroupReader(settings, stage, self._topic)
-        self._tracker = WatermarkTracker(stage.name)
+        self._metrics = LoopMetrics(stage.topic)
+        self._tracker = WatermarkTracker(stage.name, self._metrics)
         self._db: Database | None = None
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
@@ -77,6 +68,7 @@ class BatchLoop:
 
     def close(self) -> None:
         self._reader.close()
+        self._stage.close()
         self._disconnect()
 
     def _step(self) -> None:
@@ -105,9 +97,9 @@ class BatchLoop:
         self._batch_limit = min(self._batch_limit * 5 // 4, _MOST_RECORDS)
         took = time.monotonic() - started
         self._busy_gather = min(_GATHER_FACTOR * took, _LONGEST_GATHER)
-        metrics.BATCH_SECONDS.observe(took)
+        self._metrics.batch_seconds.observe(took)
         self._reader.mark_done(batch.next_offsets)
-        metrics.RECORDS.inc(len(batch.events))
+        self._metrics.records.inc(len(batch.events))
         self._pause = _FIRST_PAUSE
 
     def _resume(self, db: Database, partitions: list[int]) -> None:
@@ -116,7 +108,7 @@ class BatchLoop:
         self._topic_id = self._cluster.state_of(self._topic).id
         if positions.knows_only_other_topics(db, name, self._topic_id):
             log.error("topic_replaced", topic=self._topic)
-            metrics.TRUNCATIONS.inc()
+            self._metrics.truncations.inc()
         if partitions:
             committed = self._reader.committed(partitions) if self._stage.commits_offsets else {}
             stored = positions.open_positions(db, name, self._topic_id, partitions)
@@ -124,12 +116,20 @@ class BatchLoop:
             starts = self._cluster.starts(self._topic, partitions)
             topic = self._cluster.state_of(self._topic)
             for partition, position in stored.items():
-                fit_to_log(db, partition, position, committed=committed, starts=starts, topic=topic)
+                fit_to_log(
+                    db,
+                    partition,
+                    position,
+                    committed=committed,
+                    starts=starts,
+                    topic=topic,
+                    metrics=self._metrics,
+                )
         stored = positions.open_positions(db, name, self._topic_id, partitions)
         self._position_ids = {partition: position.id for partition, position in stored.items()}
         offsets = {partition: position.next_offset for partition, position in stored.items()}
         self._reader.read_from(offsets)
-        log.info("reading", offsets=offsets)
+        log.info("reading", topic=self._topic, offsets=offsets)
 
     def _survey(self, db: Database) -> None:
         noted_at = datetime.now(UTC)
@@ -145,8 +145,10 @@ class BatchLoop:
 
     def _back_off(self, error: Exception) -> None:
         surprise = not isinstance(error, _EXPECTED_FAILURES)
-        log.error("paused", error=str(error), retry_in=self._pause, exc_info=surprise)
-        metrics.FAILURES.inc()
+        log.error(
+            "paused", topic=self._topic, error=str(error), retry_in=self._pause, exc_info=surprise
+        )
+        self._metrics.failures.inc()
         self._reader.stop_reading()
         self._disconnect()
         self._retry_at = time.monotonic() + self._pause

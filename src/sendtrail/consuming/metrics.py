@@ -1,12 +1,28 @@
 from prometheus_client import Counter, Gauge, Histogram
 
-RECORDS = Counter("sendtrail_consumer_records", "Raw records handled, repeats included.")
-FAILURES = Counter("sendtrail_consumer_failures", "Steps that failed and were tried again.")
-TRUNCATIONS = Counter("sendtrail_consumer_truncations", "Logs that Kafka lost, in part or whole.")
-BATCH_SECONDS = Histogram("sendtrail_consumer_batch_seconds", "Time taken to handle a batch.")
-LAG = Gauge("sendtrail_consumer_lag", "Records that the group has yet to handle.", ["partition"])
-LOST = Gauge("sendtrail_consumer_lost_records", "Records that Kafka dropped before they were read.")
-WATERMARK = Gauge(
+_BY = ["topic"]
+_RECORDS = Counter("sendtrail_consumer_records", "Records handled, repeats included.", _BY)
+_FAILURES = Counter("sendtrail_consumer_failures", "Steps that failed and were tried again.", _BY)
+_TRUNCATIONS = Counter("sendtrail_consumer_truncations", "Logs that Kafka lost, or their end.", _BY)
+_BATCH_SECONDS = Histogram("sendtrail_consumer_batch_seconds", "Time taken by a batch.", _BY)
+_LAG = Gauge("sendtrail_consumer_lag", "Records yet to be handled.", [*_BY, "partition"])
+_LOST = Gauge("sendtrail_consumer_lost_records", "Records that Kafka dropped unread.", _BY)
+_WATERMARK = Gauge(
     "sendtrail_consumer_watermark_timestamp_seconds",
     "The group has handled every event that was acknowledged before this time.",
+    _BY,
 )
+
+
+class LoopMetrics:
+    def __init__(self, topic: str) -> None:
+        self._topic = topic
+        self.records = _RECORDS.labels(topic)
+        self.failures = _FAILURES.labels(topic)
+        self.truncations = _TRUNCATIONS.labels(topic)
+        self.batch_seconds = _BATCH_SECONDS.labels(topic)
+        self.lost = _LOST.labels(topic)
+        self.watermark = _WATERMARK.labels(topic)
+
+    def lag(self, partition: int) -> Gauge:
+        return _LAG.labels(self._topic, partition)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import structlog
 
 from sendtrail.cluster import TopicState
-from sendtrail.consuming import metrics, positions
+from sendtrail.consuming import positions
+from sendtrail.consuming.metrics import LoopMetrics
 from sendtrail.consuming.positions import Position
 from sendtrail.database import Database
 
@@ -20,12 +21,13 @@ def fit_to_log(
     committed: Mapping[int, int],
     starts: Mapping[int, int],
     topic: TopicState,
+    metrics: LoopMetrics,
 ) -> None:
     """Bring a stored position within what Kafka has, and never silently."""
     start, end = starts[partition], topic.ends[partition]
     if stored.next_offset > end:
         log.error("log_truncated", partition=partition, position=stored.next_offset, end=end)
-        metrics.TRUNCATIONS.inc()
+        metrics.truncations.inc()
         positions.start_over(db, stored.id, start)
         return
     next_offset = stored.next_offset

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from confluent_kafka import TopicPartition
 
@@ -44,6 +44,7 @@ class Stage(ABC):
     stored positions, so `handle` may see an event any number of times."""
 
     name: ClassVar[str]
+    topic: ClassVar[Literal["raw", "replay"]] = "raw"
     # How long to gather a batch at the least. Longer is cheaper; shorter is sooner.
     gather_seconds: ClassVar[float] = 0.25
     # True for a stage that commits Kafka's offsets with its effects, which makes them binding.
@@ -55,6 +56,9 @@ class Stage(ABC):
     @abstractmethod
     def handle(self, batch: Batch, db: Database) -> None:
         """Make the batch's effects durable, and store its positions with them or after them."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of what `start` took."""
 
     def upkeep(self, db: Database, watermark: datetime) -> None:  # noqa: B027
         """Do a bounded piece of background work. Called about once a second."""

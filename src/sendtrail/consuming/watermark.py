@@ -8,12 +8,14 @@ reached them all, that time is the watermark.
 from datetime import datetime
 
 from sendtrail.cluster import TopicState
-from sendtrail.consuming import metrics, positions
+from sendtrail.consuming import positions
+from sendtrail.consuming.metrics import LoopMetrics
 from sendtrail.database import Database
 
 
 class WatermarkTracker:
-    def __init__(self, consumer: str) -> None:
+    def __init__(self, consumer: str, metrics: LoopMetrics) -> None:
+        self._metrics = metrics
         self._consumer = consumer
         self._goal: tuple[datetime, TopicState] | None = None
 
@@ -30,7 +32,7 @@ class WatermarkTracker:
             self._goal = (noted_at, topic)
 
         for partition, lag in progress.lags(topic).items():
-            metrics.LAG.labels(partition).set(lag)
-        metrics.LOST.set(progress.lost)
-        metrics.WATERMARK.set(watermark.timestamp() if watermark else 0)
+            self._metrics.lag(partition).set(lag)
+        self._metrics.lost.set(progress.lost)
+        self._metrics.watermark.set(watermark.timestamp() if watermark else 0)
         return watermark

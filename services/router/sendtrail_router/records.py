@@ -1,0 +1,45 @@
+"""The records that the router writes, and what it counts them as."""
+
+from typing import Literal
+
+import msgspec
+
+from sendtrail.events import Event
+from sendtrail.formats import ENCODERS, REPLAY_HEADER
+from sendtrail.raw import Headers, RawEvent
+from sendtrail.topics import REASON_HEADER
+from sendtrail_router.destinations import Destination, Obstacle
+
+Result = Literal["routed", "copied", "dead"] | Obstacle
+_CONTENT_TYPES = {"avro": b"application/avro", "json": b"application/json"}
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    result: Result
+    topic: str
+    key: str
+    value: bytes
+    headers: Headers
+
+
+def event_record(event: Event, result: Result, to: Destination) -> Record:
+    headers: Headers = [
+        ("ce_specversion", b"1.0"),
+        ("ce_id", event.raw.event_id),
+        ("ce_source", b"resend"),
+        ("ce_type", event.type),
+        ("content-type", _CONTENT_TYPES[to.format]),
+    ]
+    if event.raw.replayed:
+        headers.append((REPLAY_HEADER, event.raw.replayed.replay_id))
+    return Record(result, to.topic, event.about, ENCODERS[to.format](event), headers)
+
+
+def unrouted_record(event: Event, obstacle: Obstacle, to: Destination) -> Record:
+    record = event_record(event, obstacle, to)
+    record.headers.append((REASON_HEADER, obstacle))
+    return record
+
+
+def dead_record(raw: RawEvent, reason: str, topic: str) -> Record:
+    return Record("dead", topic, raw.event_id, raw.body, [(REASON_HEADER, reason)])

@@ -1,0 +1,63 @@
+"""The store of events that reached no tenant, and of the replayed records that rescued them."""
+
+from collections.abc import Mapping, Sequence
+
+from sendtrail.consuming.stage import Batch
+from sendtrail.database import Database
+from sendtrail.raw import RawEvent
+
+
+def forget_unsettled(db: Database, batch: Batch) -> None:
+    """Drop what an earlier, failed try at these records noted: this one may decide otherwise."""
+    firsts = {raw.partition: raw.offset for raw in reversed(batch.events)}
+    for partition, offset in firsts.items():
+        place = [batch.position_ids[partition], offset]
+        db.execute(
+            "DELETE FROM sendtrail.strays WHERE position_id = %s AND record_offset >= %s", place
+        )
+        db.execute(
+            """
+            UPDATE sendtrail.strays SET rescue_position_id = NULL, rescue_offset = NULL
+            WHERE rescue_position_id = %s AND rescue_offset >= %s
+            """,
+            place,
+        )
+
+
+def note(db: Database, batch: Batch, raws: Sequence[RawEvent], *, dead: bool) -> None:
+    if raws:
+        db.execute(
+            """
+            INSERT INTO sendtrail.strays (dead, event_id, position_id, record_offset)
+            SELECT %s, * FROM unnest(%b::text[], %b::integer[], %b::bigint[]) ORDER BY 2
+            ON CONFLICT DO NOTHING
+            """,
+            [dead, *_columns(batch.position_ids, raws)],
+        )
+
+
+def rescue(db: Database, batch: Batch, raws: Sequence[RawEvent]) -> dict[tuple[str, int], bool]:
+    """Let these records rescue their events, if no other has.
+
+    Returns whether the event was dead, by the id and offset of each record that did.
+    """
+    rescued = db.execute(
+        """
+        UPDATE sendtrail.strays
+        SET rescue_position_id = replayed.position_id, rescue_offset = replayed.record_offset
+        FROM unnest(%b::text[], %b::integer[], %b::bigint[])
+            AS replayed (event_id, position_id, record_offset)
+        WHERE strays.event_id = replayed.event_id AND rescue_position_id IS NULL
+        RETURNING strays.event_id, rescue_offset, dead
+        """,
+        _columns(batch.position_ids, raws),
+    )
+    return {(event_id, offset): dead for event_id, offset, dead in rescued}
+
+
+def _columns(position_ids: Mapping[int, int], raws: Sequence[RawEvent]) -> list[object]:
+    return [
+        [raw.event_id for raw in raws],
+        [position_ids[raw.partition] for raw in raws],
+        [raw.offset for raw in raws],
+    ]

@@ -1,0 +1,54 @@
+"""Tenants, domains and routes as the running services see them.
+
+One lock orders changes and batches. A change waits for the batches that hold the old rules and is
+dated after them, so all services judge an event alike, and no record in an old format or for a
+removed tenant is written once the change has committed.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sendtrail import routes, tenants
+from sendtrail.database import Database, take_turn, transaction
+from sendtrail.installation import read_installation
+from sendtrail.routes import Route
+from sendtrail.settings import Format
+from sendtrail.tenancy import Tenancy
+
+
+@dataclass(frozen=True)
+class Rules:
+    version: int
+    tenancy: Tenancy
+    routes: list[Route]
+    unrouted_format: Format
+
+
+class RuleBook:
+    def __init__(self, tenant_tag: str) -> None:
+        self._tenant_tag = tenant_tag
+        self._rules: Rules | None = None
+
+    def current(self, db: Database) -> Rules:
+        """Return the rules, which cannot change until the caller's transaction ends."""
+        take_turn(db, "rules", shared=True)
+        [[version]] = db.execute("SELECT version FROM sendtrail.rules_version")
+        if not self._rules or self._rules.version != version:
+            self._rules = Rules(
+                version,
+                Tenancy(self._tenant_tag, tenants.ownerships(db)),
+                [route for route in routes.all_routes(db).values() if not route.removed],
+                read_installation(db).format,
+            )
+        return self._rules
+
+
+@contextmanager
+def changing_rules(db: Database) -> Iterator[None]:
+    """Run a change as one transaction. The services wait meanwhile, so keep it short."""
+    with transaction(db):
+        take_turn(db, "rules")
+        yield
+        # From a sequence, so that no number comes twice.
+        db.execute("UPDATE sendtrail.rules_version SET version = DEFAULT")

@@ -1,0 +1,73 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sendtrail_cli.connecting import connected
+from sendtrail_cli.options import DeleteData, FormatChoice, Json
+from sendtrail_cli.output import print_json, print_listing, print_table
+
+if TYPE_CHECKING:
+    from sendtrail.routes import Route
+    from sendtrail.settings import Settings
+
+app = typer.Typer(
+    help="Named routes: a filter that feeds a topic of its own.", no_args_is_help=True
+)
+
+_COLUMNS = ["name", "topic", "format", "tags", "types"]
+
+
+@app.command()
+def add(
+    name: str,
+    tags: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tag", help="NAME=VALUE. All names must match, each with any of its values."
+        ),
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--type", help="Such as email.clicked or 'email.*'. Any will do."),
+    ] = None,
+    format: FormatChoice = None,
+    as_json: Json = False,
+) -> None:
+    """Make a route, or give one a new filter."""
+    from sendtrail_ops.routes import add_route
+
+    with connected() as (db, settings):
+        route = add_route(db, settings, name, tags=tags or [], types=types or [], format=format)
+    if as_json:
+        print_json(_row(route, settings))
+    else:
+        print_table([_row(route, settings)], _COLUMNS)
+
+
+@app.command("list")
+def list_(as_json: Json = False) -> None:
+    """List the routes."""
+    from sendtrail.routes import all_routes
+
+    with connected() as (db, settings):
+        rows = [_row(route, settings) for route in all_routes(db).values() if not route.removed]
+    print_listing(
+        lambda _: rows, _COLUMNS, limit=len(rows), as_json=as_json, empty="No routes yet."
+    )
+
+
+@app.command()
+def remove(name: str, delete_data: DeleteData = False) -> None:
+    """Stop feeding a route's topic."""
+    from sendtrail_ops.routes import remove_route
+
+    with connected() as (db, settings):
+        remove_route(db, settings, name, delete_data=delete_data)
+
+
+def _row(route: "Route", settings: "Settings") -> dict[str, Any]:
+    from sendtrail.topics import Topics
+
+    fields = asdict(route) | {"topic": Topics(settings).of_route(route.name)}
+    return {column: fields[column] for column in _COLUMNS}

@@ -1,0 +1,108 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sendtrail_cli.connecting import connected
+from sendtrail_cli.options import DeleteData, FormatChoice, Json, Limit
+from sendtrail_cli.output import note, plain, print_json, print_listing
+
+if TYPE_CHECKING:
+    from sendtrail_ops.tenants import Handover
+
+app = typer.Typer(help="Tenants, their topics and their accounts.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="The value of the tenant's tag.")]
+
+
+@app.command()
+def add(
+    name: Name,
+    domains: Annotated[
+        list[str] | None, typer.Option("--domain", help="A domain that it owns. Repeatable.")
+    ] = None,
+    format: FormatChoice = None,
+    close_cluster: Annotated[
+        bool,
+        typer.Option(
+            "--close-cluster", help="End allow.everyone.if.no.acl.found for all accounts."
+        ),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Make a tenant's topic and account, and print its settings."""
+    from sendtrail_ops.tenants import add_tenant
+
+    with connected() as (db, settings):
+        handover = add_tenant(
+            db, settings, name, domains=domains or [], format=format, close_cluster=close_cluster
+        )
+    _print_handover(handover, as_json=as_json)
+
+
+@app.command("list")
+def list_(limit: Limit = None, as_json: Json = False) -> None:
+    """List the tenants, those that came on sight included."""
+    from sendtrail_ops.tenants import list_tenants
+
+    with connected() as (db, settings):
+        rows = [asdict(tenant) for tenant in list_tenants(db, settings)]
+    columns = ["name", "format", "domains", "account", "removed"]
+    empty = "There is no tenant yet."
+    print_listing(lambda most: rows[:most], columns, limit=limit, as_json=as_json, empty=empty)
+
+
+@app.command()
+def rotate(name: Name, as_json: Json = False) -> None:
+    """Replace a tenant's account, cutting off the old one's connections."""
+    from sendtrail_ops.tenants import rotate_tenant
+
+    with connected() as (db, settings):
+        _print_handover(rotate_tenant(db, settings, name), as_json=as_json)
+
+
+@app.command()
+def remove(name: Name, delete_data: DeleteData = False, as_json: Json = False) -> None:
+    """Cut a tenant off, and route nothing more to it."""
+    from sendtrail_ops.tenants import remove_tenant
+
+    with connected() as (db, settings):
+        tenant = remove_tenant(db, settings, name, delete_data=delete_data)
+    if as_json:
+        print_json({"name": name, "closed_account": tenant.account, "topic_deleted": delete_data})
+        return
+    print(f"Removed {plain(name)}. Its topic is {'deleted' if delete_data else 'kept'}.")
+    if not tenant.account:
+        note("It had no account of Sendtrail's making. Revoke any that you gave it.")
+
+
+@app.command()
+def disown(name: Name, domain: str) -> None:
+    """End a tenant's ownership of a domain, for events received from now on."""
+    from sendtrail_ops.tenants import disown_domain
+
+    with connected() as (db, _):
+        disown_domain(db, name, domain)
+
+
+def _print_handover(handover: "Handover", *, as_json: bool) -> None:
+    """Print a properties file that kcat and other librdkafka clients take as it is."""
+    if as_json:
+        print_json(asdict(handover))
+        return
+    print(f"# Tenant {plain(handover.name)} reads {handover.topic}, in {handover.format}.")
+    kafka = handover.kafka or {}
+    for name, value in kafka.items():
+        print(f"{name}={value}")
+    if "sasl.password" in kafka:
+        print("# The password is shown only this once. librdkafka must be 2.6.1 or later.")
+        print("# Kafka's Java client also needs:")
+        print(
+            "#sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required "
+            f'username="{kafka["sasl.username"]}" password="{kafka["sasl.password"]}";'
+        )
+    for text in handover.notes:
+        note(text)
+    if handover.acls_to_make:
+        note("Make an account yourself, add its sasl settings, and give it these ACLs and no more:")
+        note("\n".join(f"  kafka-acls.sh {options}" for options in handover.acls_to_make))

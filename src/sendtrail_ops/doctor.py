@@ -1,0 +1,82 @@
+"""Checking a deployment's set-up. Each finding comes with its cure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from sendtrail import tenants
+from sendtrail.invocation import command
+from sendtrail.migrations import connect_migrated
+from sendtrail.settings import Settings
+from sendtrail.topics import Topics
+from sendtrail_ops.access import Access, UnmanagedError
+from sendtrail_ops.acls import (
+    EVERYONE,
+    NAMED_RESOURCES,
+    Acl,
+    prefix_acls,
+    reader_acls,
+    service_principals,
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    result: Literal["ok", "warning", "failed"]
+    detail: str
+    cure: str | None = None
+
+
+def examine(settings: Settings) -> list[Finding]:
+    passed = Finding(
+        "isolation", "ok", f"{settings.topic_prefix}.* is closed to all but the services."
+    )
+    return list(_isolation(settings)) or [passed]
+
+
+def _isolation(settings: Settings) -> Iterator[Finding]:
+    prefix = f"{settings.topic_prefix}."
+    try:
+        acls = Access(settings).acls()
+    except UnmanagedError as refusal:
+        if refusal.unguarded:
+            cure = "Turn on authentication and an authorizer in Kafka, then run init."
+            yield Finding(
+                "isolation", "failed", "Kafka has no authorizer: all topics are open.", cure
+            )
+        else:
+            wanted = prefix_acls(settings, service_principals(settings) or ["User:SERVICES"])
+            cure = "Check that these exist:\n" + "\n".join(acl.as_options() for acl in wanted)
+            yield Finding("isolation", "warning", f"The ACLs cannot be read: {refusal}", cure)
+        return
+    if uncovered := [r for r in NAMED_RESOURCES if not any(a.covers(r, prefix) for a in acls)]:
+        kinds = ", ".join(resource.lower().replace("_", " ") for resource in uncovered)
+        detail = f"No ACL covers {prefix}* ({kinds}), which may leave it open to every account."
+        yield Finding("isolation", "failed", detail, command("init", data_dir=settings.data_dir))
+    yield from _stray_grants(settings, acls)
+
+
+def _stray_grants(settings: Settings, acls: list[Acl]) -> Iterator[Finding]:
+    topics, services = Topics(settings), service_principals(settings)
+    with connect_migrated(settings) as db:
+        expected = {
+            acl
+            for tenant in tenants.find(db).values()
+            if tenant.account
+            for acl in reader_acls(f"User:{tenant.account}", topics.of_tenant(tenant.name))
+        }
+    for acl in acls:
+        grants = acl.permission == "ALLOW" and acl.touches(f"{settings.topic_prefix}.")
+        if grants and acl not in expected and acl.principal not in services:
+            # Any other principal was let in by name, so presumably on purpose.
+            leak = acl.principal == EVERYONE or acl.principal.startswith(
+                f"User:{topics.tenant_prefix}"
+            )
+            yield Finding(
+                "isolation",
+                "failed" if leak else "warning",
+                f"{acl.principal} may {acl.operation.lower()} {acl.resource.lower()} {acl.name}.",
+                "Unless that is meant: kafka-acls.sh "
+                + acl.as_options().replace("--add", "--remove", 1),
+            )

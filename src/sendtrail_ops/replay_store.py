@@ -1,0 +1,121 @@
+"""The store of replays: what each selects from the archive, and how far it has come."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from sendtrail.database import Database, fill_in_matching, transaction
+
+PAGE_BYTES = 8 * 1024 * 1024
+
+
+class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
+    tenant: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    types: list[str] = []
+    email_ids: list[str] = []
+    event_ids: list[str] = []
+    unrouted: bool = False
+    dead: bool = False
+    route: str | None = None
+
+    @property
+    def is_rescue(self) -> bool:
+        return self.unrouted or self.dead
+
+
+@dataclass
+class Replay:
+    id: str
+    selection: Selection
+    started_at: datetime
+    last_received_at: datetime | None = None
+    last_event_id: str | None = None
+    sent: int = 0
+
+
+class Archived(NamedTuple):
+    received_at: datetime
+    event_id: str
+    tenant: str | None
+    body: bytes
+
+
+def draft(db: Database, selection: Selection) -> Replay:
+    [[now]] = db.execute("SELECT now()")
+    return Replay(f"rpl_{secrets.token_hex(8)}", selection, now)
+
+
+def unfinished(db: Database) -> list[Replay]:
+    rows = db.execute("""
+        SELECT id, selection, started_at, last_received_at, last_event_id, sent
+        FROM sendtrail.replays WHERE finished_at IS NULL ORDER BY started_at DESC
+    """)
+    return [Replay(id_, msgspec.convert(chosen, Selection), *rest) for id_, chosen, *rest in rows]
+
+
+def save(db: Database, replay: Replay, *, finished: bool = False) -> None:
+    db.execute(
+        """
+        INSERT INTO sendtrail.replays
+        VALUES (%s, %s::jsonb, %s, %s, %s, %s, CASE WHEN %s THEN now() END)
+        ON CONFLICT (id) DO UPDATE SET (last_received_at, last_event_id, sent, finished_at) = (
+            excluded.last_received_at, excluded.last_event_id, excluded.sent, excluded.finished_at)
+        """,
+        [
+            *(replay.id, msgspec.json.encode(replay.selection).decode(), replay.started_at),
+            *(replay.last_received_at, replay.last_event_id, replay.sent, finished),
+        ],
+    )
+
+
+def count_remaining(db: Database, replay: Replay) -> dict[str | None, int]:
+    """Count the events still to send, by type."""
+    query = "SELECT type, count(*) FROM sendtrail.events WHERE {matching} GROUP BY 1 ORDER BY 1"
+    return dict(db.execute(*fill_in_matching(query, _conditions(replay))).fetchall())
+
+
+def next_page(db: Database, replay: Replay, most: int) -> list[Archived]:
+    """Return the next events, oldest first, bounded in number and in bytes."""
+    statement, values = fill_in_matching(
+        """
+        SELECT received_at, event_id, tenant, body FROM (
+            SELECT *, sum(length(body)) OVER (ORDER BY received_at, event_id) AS bytes
+            FROM (SELECT received_at, event_id, tenant, body FROM sendtrail.events
+                  WHERE {matching} ORDER BY received_at, event_id LIMIT %s) AS candidates
+        ) AS sized WHERE bytes - length(body) < %s ORDER BY received_at, event_id
+        """,
+        _conditions(replay),
+    )
+    with transaction(db):
+        rows = db.execute(statement, [*values, most, PAGE_BYTES], binary=True).fetchall()
+    return [Archived(*row) for row in rows]
+
+
+def _conditions(replay: Replay) -> dict[str, object]:
+    chosen = replay.selection
+    stray_kinds = [
+        dead for dead, wanted in [(False, chosen.unrouted), (True, chosen.dead)] if wanted
+    ]
+    return {
+        "tenant = %s": chosen.tenant,
+        "received_at >= %s": max(
+            filter(None, [chosen.since, replay.last_received_at]), default=None
+        ),
+        "received_at < %s": min(filter(None, [chosen.until, replay.started_at])),
+        "type = ANY(%s)": chosen.types or None,
+        "email_id = ANY(%s)": chosen.email_ids or None,
+        "event_id = ANY(%s)": chosen.event_ids or None,
+        "event_id IN (SELECT event_id FROM sendtrail.unrouted WHERE dead = ANY(%s))": (
+            stray_kinds or None
+        ),
+        "(type IS NOT NULL) = %s": None if chosen.dead else True,
+        """(received_at, event_id) > (
+            SELECT received_at, event_id FROM sendtrail.events WHERE event_id = %s)""": (
+            replay.last_event_id
+        ),
+    }

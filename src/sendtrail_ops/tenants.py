@@ -1,0 +1,171 @@
+"""Adding, changing and removing tenants."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from sendtrail import tenants
+from sendtrail.cluster import Cluster
+from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
+from sendtrail.invocation import command
+from sendtrail.rules import changing_rules
+from sendtrail.settings import Format, Settings
+from sendtrail.tenants import Tenant
+from sendtrail.text import normal_domain, storable
+from sendtrail.topics import Topics
+from sendtrail_ops.access import Access, UnmanagedError, client_properties
+from sendtrail_ops.acls import group_prefix, reader_acls
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    topic: str
+    format: Format
+    domains: list[str]
+    account: str | None
+    removed: bool
+
+
+@dataclass(frozen=True)
+class Handover:
+    """What the tenant's team needs."""
+
+    name: str
+    topic: str
+    format: Format
+    kafka: dict[str, str] | None  # None if it has them already: the password is not kept
+    acls_to_make: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def list_tenants(db: Database, settings: Settings) -> list[Listed]:
+    domains: dict[str, list[str]] = {}
+    for owned in tenants.ownerships(db):
+        if not owned.until:
+            domains.setdefault(owned.tenant, []).append(owned.domain)
+    topic_of = Topics(settings).of_tenant
+    return [
+        Listed(name, topic_of(name), t.format, domains.get(name, []), t.account, t.removed)
+        for name, t in tenants.find(db).items()
+    ]
+
+
+def add_tenant(
+    db: Database,
+    settings: Settings,
+    name: str,
+    *,
+    domains: Sequence[str] = (),
+    format: Format | None = None,
+    close_cluster: bool = False,
+) -> Handover:
+    """Make or complete a tenant. Safe to repeat: what it has already is kept."""
+    if not name or storable(name) != name:
+        raise SendtrailError("A tenant's name is its tag's value: 1 to 256 characters of text.")
+    domains = [_checked_domain(domain) for domain in domains]
+    topics, cluster = Topics(settings), Cluster(settings)
+    topic = topics.of_tenant(name)
+    cluster.require_topics([topics.output_spec(topic)])
+    with changing_rules(db):
+        tenant = tenants.find(db, [name]).get(name, Tenant(name, settings.format))
+        if format and format != tenant.format and cluster.was_written_to(topic):
+            raise _mixed_formats(settings, tenant, format)
+        tenant = replace(tenant, format=format or tenant.format, removed=False)
+        tenants.save(db, tenant)
+        for domain in domains:
+            tenants.own(db, name, domain)
+    notes = [
+        f"{owned.domain} also belongs to {owned.tenant}, so its untagged events are unrouted."
+        for owned in tenants.ownerships(db)
+        if owned.domain in domains and owned.tenant != name and not owned.until
+    ]
+    if tenant.account:
+        rotate = command("tenants", "rotate", name, data_dir=settings.data_dir)
+        notes.append(f"It keeps its account. For a new password, run:\n  {rotate}")
+        return Handover(name, topic, tenant.format, None, notes=notes)
+    try:
+        return replace(_issue_account(db, settings, tenant, close_cluster), notes=notes)
+    except UnmanagedError as refusal:
+        acls = [acl.as_options() for acl in reader_acls("User:ACCOUNT", topic)]
+        notes.append(f"Its events are routed, but Kafka lets us make no account: {refusal}")
+        kafka = client_properties(settings, None) | _reading_properties(topic)
+        return Handover(name, topic, tenant.format, kafka, acls, notes)
+
+
+def rotate_tenant(db: Database, settings: Settings, name: str) -> Handover:
+    """Replace the tenant's account. Its groups keep their offsets."""
+    tenant = _existing(db, name)
+    if tenant.removed:
+        raise SendtrailError(f"{name} was removed. Add it again to give it an account.")
+    if tenant.account:
+        Access(settings).close_account(tenant.account)
+    return _issue_account(db, settings, tenant, close_cluster=False)
+
+
+def remove_tenant(db: Database, settings: Settings, name: str, *, delete_data: bool) -> Tenant:
+    """Stop routing to the tenant and cut it off. Return it as it was."""
+    tenant = _existing(db, name)
+    if tenant.account:
+        Access(settings).close_account(tenant.account)
+    with changing_rules(db):
+        tenants.save(db, replace(tenant, account=None, removed=True))
+        tenants.disown(db, name)
+    if delete_data:
+        Cluster(settings).delete_topic(Topics(settings).of_tenant(name))
+    return tenant
+
+
+def disown_domain(db: Database, name: str, domain: str) -> None:
+    with changing_rules(db):
+        if not tenants.disown(db, _existing(db, name).name, normal_domain(domain)):
+            raise SendtrailError(f"{name} does not own {domain}.")
+
+
+def _issue_account(
+    db: Database, settings: Settings, tenant: Tenant, close_cluster: bool
+) -> Handover:
+    topic, access = Topics(settings).of_tenant(tenant.name), Access(settings)
+    account = access.open_account(topic, close_cluster=close_cluster)
+    # An account that is not on record could never be revoked.
+    if not tenants.replace_account(db, tenant, account.name):
+        access.close_account(account.name)
+        raise SendtrailError(f"Another command changed {tenant.name} meanwhile. Try again.")
+    kafka = client_properties(settings, account) | _reading_properties(topic)
+    return Handover(tenant.name, topic, tenant.format, kafka)
+
+
+def _reading_properties(topic: str) -> dict[str, str]:
+    return {
+        "group.id": f"{group_prefix(topic)}main",
+        # Clients' defaults would repeat events, or skip them.
+        "isolation.level": "read_committed",
+        "auto.offset.reset": "earliest",
+    }
+
+
+def _existing(db: Database, name: str) -> Tenant:
+    if tenant := tenants.find(db, [name]).get(name):
+        return tenant
+    raise SendtrailError(f"There is no tenant {name!r}.")
+
+
+def _checked_domain(domain: str) -> str:
+    domain = normal_domain(domain)
+    if len(domain) > 253 or not re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)+", domain):
+        raise SendtrailError(f"{domain!r} is not a domain such as mail.example.com, in ASCII.")
+    return domain
+
+
+def _mixed_formats(settings: Settings, tenant: Tenant, format: Format) -> SendtrailError:
+    steps = [
+        ("tenants", "remove", tenant.name, "--delete-data"),
+        ("tenants", "add", tenant.name, "--format", format),
+        ("replay", "--tenant", tenant.name),
+    ]
+    lines = "".join(f"\n  {command(*step, data_dir=settings.data_dir)}" for step in steps)
+    return SendtrailError(
+        f"{tenant.name}'s topic has {tenant.format} records, and a topic never holds two formats. "
+        f"To rebuild it from the archive (name its domains again when you add it):{lines}"
+    )
