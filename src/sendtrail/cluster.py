@@ -1,6 +1,7 @@
 """Questions to the Kafka cluster, and the making of topics."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -34,6 +35,15 @@ class TopicState:
 class Provision:
     made: list[str]
     refused: dict[str, str]  # the broker's reason, by topic
+
+
+def await_kafka(condition: Callable[[], bool], what: str) -> None:
+    """Wait for a change that the controller has accepted to show on the brokers."""
+    deadline = time.monotonic() + 10
+    while not condition():
+        if time.monotonic() > deadline:
+            raise SendtrailError(f"Kafka did not {what}.")
+        time.sleep(0.05)
 
 
 class Cluster:
@@ -113,6 +123,7 @@ class Cluster:
         if topic in self.partition_counts():
             with self.explaining(topic):
                 self.admin.delete_topics([topic], operation_timeout=_CREATE_TIMEOUT)[topic].result()
+            await_kafka(lambda: topic not in self.partition_counts(), f"delete {topic}")
 
     def unwritable(self, topics: Sequence[str]) -> list[str]:
         """Return those of these existing topics that our account may not write to."""

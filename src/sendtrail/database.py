@@ -89,10 +89,17 @@ def delete_oldest(db: Database, table: str, received_before: datetime, most: int
 def fill_in_matching(
     query: str, conditions: Mapping[str, object]
 ) -> tuple[sql.Composed, list[object]]:
-    """Put the conditions that have a value in place of `{matching}`. Return the values too."""
+    """Put the conditions that have a value in place of `{matching}`. Return the values too.
+
+    A condition with several placeholders takes a tuple.
+    """
     given = {condition: value for condition, value in conditions.items() if value is not None}
     matching = sql.SQL(" AND ").join(sql.SQL(condition) for condition in given or ["true"])
-    return sql.SQL(query).format(matching=matching), list(given.values())
+    return sql.SQL(query).format(matching=matching), [
+        part
+        for value in given.values()
+        for part in (value if isinstance(value, tuple) else [value])
+    ]
 
 
 def select_matching(

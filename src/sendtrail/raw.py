@@ -22,6 +22,7 @@ class Replayed(msgspec.Struct, frozen=True, gc=False):
     tenant: str | None = None  # as the archive has it
     rescue: bool = False  # only if it has never reached a tenant
     route: str | None = None  # only to this named route
+    only_for: str | None = None  # only if it turns out to be this tenant's
 
 
 class RawEvent(msgspec.Struct, frozen=True, gc=False):

@@ -45,8 +45,9 @@ def _domains(event_type: str, data: Mapping[str, Any]) -> list[str]:
         name = data.get("name")
         return [normal_domain(name)] if isinstance(name, str) else []
     if event_type == "email.received":
-        # `received_for` is whom the server took it for. The sender can write anything in `to`.
-        addresses = normal_addresses(data.get("received_for")) or normal_addresses(data.get("to"))
+        # All of these come from the mail's headers, so none can overrule another.
+        fields = ("to", "cc", "bcc", "received_for")
+        addresses = [address for field in fields for address in normal_addresses(data.get(field))]
     elif event_type.startswith("email."):
         addresses = normal_addresses(data.get("from"))
     else:

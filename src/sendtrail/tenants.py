@@ -54,7 +54,7 @@ def save(db: Database, tenant: Tenant) -> None:
     )
 
 
-def replace_account(db: Database, tenant: Tenant, account: str) -> bool:
+def replace_account(db: Database, tenant: Tenant, account: str | None) -> bool:
     """Record a new account, unless the tenant was changed since it was read."""
     replaced = db.execute(
         """

@@ -6,6 +6,7 @@ import typer
 from sendtrail_cli.connecting import connected
 from sendtrail_cli.options import DeleteData, FormatChoice, Json, Limit
 from sendtrail_cli.output import note, plain, print_json, print_listing
+from sendtrail_cli.replay import carry_out
 
 if TYPE_CHECKING:
     from sendtrail_ops.tenants import Handover
@@ -22,6 +23,9 @@ def add(
         list[str] | None, typer.Option("--domain", help="A domain that it owns. Repeatable.")
     ] = None,
     format: FormatChoice = None,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Empty the topic and refill it from the archive.")
+    ] = False,
     close_cluster: Annotated[
         bool,
         typer.Option(
@@ -31,13 +35,23 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Make a tenant's topic and account, and print its settings."""
+    from sendtrail_ops.replay import plan_replay
+    from sendtrail_ops.replay_store import Selection
     from sendtrail_ops.tenants import add_tenant
 
     with connected() as (db, settings):
         handover = add_tenant(
-            db, settings, name, domains=domains or [], format=format, close_cluster=close_cluster
+            db,
+            settings,
+            name,
+            domains=domains or [],
+            format=format,
+            empty_topic=rebuild,
+            close_cluster=close_cluster,
         )
-    _print_handover(handover, as_json=as_json)
+        _print_handover(handover, as_json=as_json)
+        if rebuild:
+            carry_out(db, settings, plan_replay(db, Selection(tenant=name)), assume_yes=True)
 
 
 @app.command("list")

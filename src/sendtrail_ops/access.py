@@ -1,8 +1,7 @@
 """Tenants' Kafka accounts, and the ACLs that fence them in."""
 
 import secrets
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +15,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     UserScramCredentialUpsertion,
 )
 
-from sendtrail.cluster import Cluster
+from sendtrail.cluster import Cluster, await_kafka
 from sendtrail.errors import SendtrailError
 from sendtrail.settings import Settings
 from sendtrail_ops.acls import (
@@ -115,7 +114,7 @@ class Access:
         ]
         if granted:
             self._results(self._admin.delete_acls([acl.filter() for acl in granted]).values())
-            _await(lambda: not set(granted) & set(self.acls()), "drop the ACLs")
+            await_kafka(lambda: not set(granted) & set(self.acls()), "drop the ACLs")
         gone = self._admin.alter_user_scram_credentials(
             [UserScramCredentialDeletion(name, _MECHANISM)]
         )
@@ -133,7 +132,9 @@ class Access:
             raise UnmanagedError(f"A SCRAM-SHA-512 account cannot sign in. {error}") from None
         if _sees_any_topic(visitor):
             self._close_unguarded_names(close_cluster=close_cluster)
-            _await(lambda: not _sees_any_topic(visitor), f"close: an ACL may let in {EVERYONE}")
+            await_kafka(
+                lambda: not _sees_any_topic(visitor), f"close: an ACL may let in {EVERYONE}"
+            )
         asked = visitor.admin.describe_cluster(include_authorized_operations=True)
         if self._results([asked])[0].authorized_operations:
             # The first ACL on the cluster would shut out all others, brokers too. Keep theirs.
@@ -157,7 +158,7 @@ class Access:
     def _add(self, acls: list[Acl]) -> None:
         if missing := set(acls) - set(self.acls()):
             self._results(self._admin.create_acls([acl.binding() for acl in missing]).values())
-            _await(lambda: missing <= set(self.acls()), "take the ACLs")
+            await_kafka(lambda: missing <= set(self.acls()), "take the ACLs")
 
     def _alter(self, change: Any) -> None:
         self._results(self._admin.alter_user_scram_credentials([change]).values())
@@ -180,11 +181,3 @@ def _sees_any_topic(visitor: Cluster) -> bool:
     asked = visitor.admin.describe_topics(TopicCollection([name]), request_timeout=_TIMEOUT)
     error = asked[name].exception()
     return not error or error.args[0].code() != KafkaError.TOPIC_AUTHORIZATION_FAILED
-
-
-def _await(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + _TIMEOUT
-    while not condition():
-        if time.monotonic() > deadline:
-            raise SendtrailError(f"Kafka did not {what}.")
-        time.sleep(0.05)

@@ -11,6 +11,7 @@ from sendtrail.settings import Settings
 from sendtrail.topics import Topics
 from sendtrail_ops.access import Access, UnmanagedError
 from sendtrail_ops.acls import (
+    CLUSTER,
     EVERYONE,
     NAMED_RESOURCES,
     Acl,
@@ -55,6 +56,12 @@ def _isolation(settings: Settings) -> Iterator[Finding]:
         detail = f"No ACL covers {prefix}* ({kinds}), which may leave it open to every account."
         yield Finding("isolation", "failed", detail, command("init", data_dir=settings.data_dir))
     yield from _stray_grants(settings, acls)
+    if Acl(EVERYONE, "ALL", "BROKER", CLUSTER) in acls:
+        detail = (
+            "Every account but the tenants' may manage the cluster, and so grant itself access."
+        )
+        cure = f"Give brokers and administrators their own ACLs, then remove that of {EVERYONE}."
+        yield Finding("isolation", "warning", detail, cure)
 
 
 def _stray_grants(settings: Settings, acls: list[Acl]) -> Iterator[Finding]:

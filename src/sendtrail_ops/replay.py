@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from confluent_kafka import KafkaError, KafkaException
 
-from sendtrail import routes
+from sendtrail import routes, tenants
 from sendtrail.cluster import Cluster
 from sendtrail.consuming.positions import read_watermark
 from sendtrail.database import Database
@@ -22,14 +23,36 @@ _DELIVERY_SECONDS = 30
 _ARCHIVER_SECONDS = 3.0
 
 
-def plan_replay(db: Database, selection: Selection, resume: str | None = None) -> Replay:
+def plan_replay(
+    db: Database, selection: Selection, *, resume: str | None = None, restart: bool = False
+) -> Replay:
     """Return the unfinished replay that has this id or this selection, or else a new one."""
+    if resume is not None and selection != Selection():
+        raise SendtrailError(
+            "--resume goes on with that replay's own filters, and takes no others."
+        )
+    _check(db, selection)
+    new = replay_store.draft(db, selection)
     for replay in replay_store.unfinished(db):
-        if replay.id == resume or (not resume and replay.selection == selection):
+        if replay.id == resume:
             return replay
-    if resume:
+        if resume is None and not restart and replay.selection == selection:
+            return replace(replay, started_at=new.started_at)  # What came since is asked for too.
+    if resume is not None:
         raise SendtrailError(f"There is no unfinished replay {resume!r}.")
-    if selection.route:
+    return new
+
+
+def _check(db: Database, selection: Selection) -> None:
+    if any("*" in kind for kind in selection.types):
+        raise SendtrailError(
+            "--type takes whole types, such as email.bounced. Repeat it for several."
+        )
+    if selection.tenant is not None:
+        tenant = tenants.find(db, [selection.tenant]).get(selection.tenant)
+        if not tenant or tenant.removed:
+            raise SendtrailError(f"There is no tenant {selection.tenant!r}. Add it first.")
+    if selection.route is not None:
         route = routes.all_routes(db).get(selection.route)
         if not route or route.removed:
             raise SendtrailError(f"There is no route {selection.route!r}.")
@@ -37,7 +60,6 @@ def plan_replay(db: Database, selection: Selection, resume: str | None = None) -
             raise SendtrailError(
                 "--unrouted and --dead are for tenants, and do not go with --route."
             )
-    return replay_store.draft(db, selection)
 
 
 def archive_has_caught_up(db: Database, replay: Replay) -> bool:
@@ -94,7 +116,9 @@ class _Sender:
         chosen = self._replay.selection
         try:
             for event in page:
-                replayed = Replayed(self._replay.id, event.tenant, chosen.is_rescue, chosen.route)
+                replayed = Replayed(
+                    self._replay.id, event.tenant, chosen.is_rescue, chosen.route, chosen.tenant
+                )
                 headers = replay_headers(event.received_at, replayed)
                 # One partition, however many the topic has, keeps them in order.
                 self._producer.produce(self._topic, event.body, event.event_id, 0, headers=headers)

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
+from psycopg.types.json import Jsonb
 
 from sendtrail.database import Database, fill_in_matching, transaction
 
@@ -58,6 +59,17 @@ def unfinished(db: Database) -> list[Replay]:
     return [Replay(id_, msgspec.convert(chosen, Selection), *rest) for id_, chosen, *rest in rows]
 
 
+def abandon(db: Database, **selected: str) -> None:
+    """End the unfinished replays whose selection includes this."""
+    db.execute(
+        """
+        UPDATE sendtrail.replays SET finished_at = now()
+        WHERE finished_at IS NULL AND selection @> %s
+        """,
+        [Jsonb(selected)],
+    )
+
+
 def save(db: Database, replay: Replay, *, finished: bool = False) -> None:
     db.execute(
         """
@@ -102,7 +114,8 @@ def _conditions(replay: Replay) -> dict[str, object]:
         dead for dead, wanted in [(False, chosen.unrouted), (True, chosen.dead)] if wanted
     ]
     return {
-        "tenant = %s": chosen.tenant,
+        # An unrouted event may have no tenant yet. The router sorts those out.
+        "tenant = %s" + (" IS NOT FALSE" if chosen.is_rescue else ""): chosen.tenant,
         "received_at >= %s": max(
             filter(None, [chosen.since, replay.last_received_at]), default=None
         ),
@@ -114,8 +127,7 @@ def _conditions(replay: Replay) -> dict[str, object]:
             stray_kinds or None
         ),
         "(type IS NOT NULL) = %s": None if chosen.dead else True,
-        """(received_at, event_id) > (
-            SELECT received_at, event_id FROM sendtrail.events WHERE event_id = %s)""": (
-            replay.last_event_id
+        "(received_at, event_id) > (%s, %s)": (
+            (replay.last_received_at, replay.last_event_id) if replay.last_event_id else None
         ),
     }

@@ -11,6 +11,7 @@ from sendtrail.routes import Route
 from sendtrail.rules import changing_rules
 from sendtrail.settings import Format, Settings
 from sendtrail.topics import Topics, topic_safe
+from sendtrail_ops import replay_store
 
 MAX_ROUTES = 100  # every event is tried against each
 
@@ -61,4 +62,5 @@ def remove_route(db: Database, settings: Settings, name: str, *, delete_data: bo
             raise SendtrailError(f"There is no route {name!r}.")
         routes.save(db, replace(route, removed=True))
     if delete_data:
+        replay_store.abandon(db, route=name)
         Cluster(settings).delete_topic(Topics(settings).of_route(name))

@@ -14,6 +14,7 @@ from sendtrail.settings import Format, Settings
 from sendtrail.tenants import Tenant
 from sendtrail.text import normal_domain, storable
 from sendtrail.topics import Topics
+from sendtrail_ops import replay_store
 from sendtrail_ops.access import Access, UnmanagedError, client_properties
 from sendtrail_ops.acls import group_prefix, reader_acls
 
@@ -59,6 +60,7 @@ def add_tenant(
     *,
     domains: Sequence[str] = (),
     format: Format | None = None,
+    empty_topic: bool = False,
     close_cluster: bool = False,
 ) -> Handover:
     """Make or complete a tenant. Safe to repeat: what it has already is kept."""
@@ -67,11 +69,17 @@ def add_tenant(
     domains = [_checked_domain(domain) for domain in domains]
     topics, cluster = Topics(settings), Cluster(settings)
     topic = topics.of_tenant(name)
-    cluster.require_topics([topics.output_spec(topic)])
     with changing_rules(db):
         tenant = tenants.find(db, [name]).get(name, Tenant(name, settings.format))
-        if format and format != tenant.format and cluster.was_written_to(topic):
-            raise _mixed_formats(settings, tenant, format)
+        if empty_topic:
+            _delete_topic(db, settings, name)
+        elif format and format != tenant.format and cluster.was_written_to(topic):
+            again = ("tenants", "add", name, "--format", format, "--rebuild")
+            raise SendtrailError(
+                f"{topic} has {tenant.format} records, and a topic never holds two formats. "
+                f"To rebuild it from the archive:\n  {command(*again, data_dir=settings.data_dir)}"
+            )
+        cluster.require_topics([topics.output_spec(topic)])
         tenant = replace(tenant, format=format or tenant.format, removed=False)
         tenants.save(db, tenant)
         for domain in domains:
@@ -110,10 +118,12 @@ def remove_tenant(db: Database, settings: Settings, name: str, *, delete_data: b
     if tenant.account:
         Access(settings).close_account(tenant.account)
     with changing_rules(db):
+        if not (tenant.removed or tenants.replace_account(db, tenant, None)):
+            raise _changed_meanwhile(name)
         tenants.save(db, replace(tenant, account=None, removed=True))
         tenants.disown(db, name)
     if delete_data:
-        Cluster(settings).delete_topic(Topics(settings).of_tenant(name))
+        _delete_topic(db, settings, name)
     return tenant
 
 
@@ -121,6 +131,11 @@ def disown_domain(db: Database, name: str, domain: str) -> None:
     with changing_rules(db):
         if not tenants.disown(db, _existing(db, name).name, normal_domain(domain)):
             raise SendtrailError(f"{name} does not own {domain}.")
+
+
+def _delete_topic(db: Database, settings: Settings, name: str) -> None:
+    replay_store.abandon(db, tenant=name)  # Resumed, it would leave out what is deleted here.
+    Cluster(settings).delete_topic(Topics(settings).of_tenant(name))
 
 
 def _issue_account(
@@ -131,9 +146,13 @@ def _issue_account(
     # An account that is not on record could never be revoked.
     if not tenants.replace_account(db, tenant, account.name):
         access.close_account(account.name)
-        raise SendtrailError(f"Another command changed {tenant.name} meanwhile. Try again.")
+        raise _changed_meanwhile(tenant.name)
     kafka = client_properties(settings, account) | _reading_properties(topic)
     return Handover(tenant.name, topic, tenant.format, kafka)
+
+
+def _changed_meanwhile(name: str) -> SendtrailError:
+    return SendtrailError(f"Another command changed {name} meanwhile. Try again.")
 
 
 def _reading_properties(topic: str) -> dict[str, str]:
@@ -156,16 +175,3 @@ def _checked_domain(domain: str) -> str:
     if len(domain) > 253 or not re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)+", domain):
         raise SendtrailError(f"{domain!r} is not a domain such as mail.example.com, in ASCII.")
     return domain
-
-
-def _mixed_formats(settings: Settings, tenant: Tenant, format: Format) -> SendtrailError:
-    steps = [
-        ("tenants", "remove", tenant.name, "--delete-data"),
-        ("tenants", "add", tenant.name, "--format", format),
-        ("replay", "--tenant", tenant.name),
-    ]
-    lines = "".join(f"\n  {command(*step, data_dir=settings.data_dir)}" for step in steps)
-    return SendtrailError(
-        f"{tenant.name}'s topic has {tenant.format} records, and a topic never holds two formats. "
-        f"To rebuild it from the archive (name its domains again when you add it):{lines}"
-    )

@@ -104,6 +104,7 @@ def test_a_restored_database_refills_itself(deployment):
     assert_archived(deployment, hooks)
 
 
+@pytest.mark.slow
 def test_the_router_outlives_its_offsets_in_kafka(deployment):
     deployment.start("router", SENDTRAIL_INSTANCE_ID="")
     deployment.produce(hooks := events(30))
@@ -116,6 +117,7 @@ def test_the_router_outlives_its_offsets_in_kafka(deployment):
     deployment.assert_routed_once(hooks)
 
 
+@pytest.mark.slow
 def test_a_raw_topic_made_anew_is_read_from_its_start(deployment):
     deployment.start("archiver", "router")
     deployment.produce(old := events(5), partition=0)

@@ -181,6 +181,7 @@ def test_idle_connections_cannot_use_up_the_files(deployment):
         assert post_once(deployment.port, email_event()) == 200
 
 
+@pytest.mark.slow
 def test_with_kafka_away_it_answers_503_in_time_and_in_bounded_memory(deployment):
     nowhere = f"127.0.0.1:{choose_ports(0).gateway}"
     deployment.start("gateway", wait=False, SENDTRAIL_KAFKA_BOOTSTRAP_SERVERS=nowhere)

@@ -21,13 +21,18 @@ def test_every_sample_posted_three_times_is_archived_once_and_routed_once(deploy
     deployment.start(*SERVICES)
     hooks = [webhook(body) for body in SAMPLES.values()]
     assert len(hooks) == 53
-    post(deployment.port, random.Random(1).sample(hooks * 3, 3 * len(hooks)), lanes=4)
+    copies = hooks * 3
+    # One copy of the bounce comes first, since two suppressions take their tenant from it.
+    post(deployment.port, [copies.pop(list(SAMPLES).index("email.bounced"))])
+    deployment.settle("router")
+    post(deployment.port, random.Random(1).sample(copies, len(copies)), lanes=4)
     deployment.settle()
 
     assert deployment.archived() == {hook.event_id: hook.body for hook in hooks}
     expected = Counter()
     for hook in hooks:
-        tenant = re.search(rb'"(shop-\d+)"', hook.body)
+        caused = b'"source_id": "' in hook.body
+        tenant = re.search(rb'"(shop-\d+)"', SAMPLES["email.bounced"] if caused else hook.body)
         topic = tenant and deployment.topics.of_tenant(tenant[1].decode())
         expected[topic or deployment.topics.unrouted, hook.event_id, hook.body] += 1
     routed = Counter(

@@ -39,6 +39,7 @@ def test_a_topic_that_cannot_be_made(deployment):
 
 
 @pytest.mark.accounts
+@pytest.mark.slow
 def test_a_topic_that_is_closed_to_the_router_and_its_events_had_again(deployment):
     topic = deployment.topics.of_tenant("acme")
     deployment.start("archiver")

@@ -44,6 +44,7 @@ def test_a_record_is_avro_keyed_by_email_with_cloudevents_headers(deployment):
     assert dict(unrouted.headers())["reason"] == b"no_tenant"
 
 
+@pytest.mark.slow
 def test_tags_that_look_alike_get_topics_of_their_own(deployment):
     deployment.start("router", SENDTRAIL_TENANT_TAG="org")
     values = ["a_b", "a.b", "A_B", "a b", "a_b\0", "../a_b", "é", "x" * 300, "x" * 301]

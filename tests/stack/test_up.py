@@ -47,6 +47,7 @@ def check_printed_commands(up):
         assert pasted.returncode == 0, command
 
 
+@pytest.mark.slow
 def test_a_newcomer_sees_the_sandbox_work_and_then_goes_live_with_a_clean_slate(up):
     up.start()
     assert "SANDBOX" in up.output()

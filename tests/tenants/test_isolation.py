@@ -14,7 +14,8 @@ from sendtrail_local import servers as local_servers
 from sendtrail_local.kafka import LocalKafka
 from sendtrail_local.ports import choose_ports
 from sendtrail_local.supervisor import Supervisor
-from sendtrail_ops.acls import EVERYONE, Acl, prefix_acls
+from sendtrail_ops.access import Access
+from sendtrail_ops.acls import CLUSTER, EVERYONE, Acl, prefix_acls
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event
@@ -107,7 +108,11 @@ def test_an_account_reads_its_topic_and_can_do_nothing_else(any_cluster):
     for name in (f"{prefix}.router.first", "any-other"):
         with pytest.raises(KafkaException, match="TRANSACTIONAL_ID_AUTHORIZATION_FAILED"):
             Producer(sign_in(acme) | {"transactional.id": name}).init_transactions(30)
-    assert [finding["result"] for finding in deployment.report("doctor")] == ["ok"]
+    [(result, detail)] = doctor(deployment)
+    is_open = Acl(EVERYONE, "ALL", "BROKER", CLUSTER) in Access(deployment.settings).acls()
+    assert (result, "may manage the cluster" in detail) == (
+        ("warning", True) if is_open else ("ok", False)
+    )
 
 
 @pytest.mark.parametrize("action", ["rotate", "remove"])

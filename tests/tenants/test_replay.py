@@ -18,6 +18,7 @@ def replayed(deployment, tenant="acme"):
     return [event.event_id for event in events if event.replay_id]
 
 
+@pytest.mark.slow
 def test_it_sends_what_is_chosen_oldest_first_with_the_same_ids_and_marked(deployment):
     deployment.start("archiver", "router")
     now = datetime.now(UTC)
@@ -106,6 +107,37 @@ def test_unrouted_events_are_routed_by_todays_rules_once(deployment):
     wait_for(lambda: len(deployment.report("events", "list", "--tenant", "acme")) == 3)
 
 
+@pytest.mark.slow
+def test_a_rescue_for_one_tenant_brings_its_suppressions_and_nothing_else(deployment):
+    deployment.start("archiver", "router")
+    bounce, other = (
+        email_event("bounced", email_id=domain, tenant=None, **{"from": f"hi@{domain}"})
+        for domain in ("acme.example", "globex.example")
+    )
+    suppression = webhook({"type": "suppression.added", "data": {"source_id": "acme.example"}})
+    deployment.ingest([bounce, other, suppression])
+    deployment.add_tenant("acme", "--domain", "acme.example")
+    deployment.add_tenant("mistaken", "--domain", "globex.example")
+    deployment.report("routes", "add", "everything")
+    deployment.replay("--route", "everything")
+    deployment.replay("--unrouted", "--tenant", "acme")
+    assert (replayed(deployment), replayed(deployment, "mistaken")) == (
+        [bounce.event_id, suppression.event_id],
+        [],
+    )
+
+    def tenants():
+        return dict(deployment.sql("SELECT event_id, tenant FROM sendtrail.events"))
+
+    wait_for(lambda: tenants()[suppression.event_id])
+    assert tenants() == {
+        bounce.event_id: "acme",
+        suppression.event_id: "acme",
+        other.event_id: None,
+    }
+
+
+@pytest.mark.slow
 def test_dead_events_that_can_now_be_read_are_routed_once(deployment):
     deployment.start("archiver", "router")
     deployment.ingest([mended := webhook(b"{"), hopeless := webhook(b"null")])

@@ -115,6 +115,7 @@ def formats_on(deployment, topic):
     return ["json" if record.value().startswith(b"{") else "avro" for record in records]
 
 
+@pytest.mark.slow
 def test_a_topic_with_records_changes_format_only_by_the_rebuild_that_is_printed(deployment):
     deployment.start("archiver", "router")
     topic = deployment.add_tenant("acme", "--format", "json")["topic"]
@@ -123,16 +124,15 @@ def test_a_topic_with_records_changes_format_only_by_the_rebuild_that_is_printed
     refusal = deployment.run("tenants", "add", "acme", "--format", "json")
     assert (refusal.returncode, formats_on(deployment, topic)) == (1, ["avro"] * 3)
 
-    remove, add, replay = refusal.stderr.decode().splitlines()[1:]
-    subprocess.run(
-        f"{remove} && {add} && {replay} --yes", shell=True, env=deployment.variables, check=True
-    )
+    rebuild = refusal.stderr.decode().splitlines()[-1]
+    subprocess.run(rebuild, shell=True, env=deployment.variables, check=True)
     deployment.settle("router-replay")
     deployment.ingest([live := email_event()])
     assert formats_on(deployment, topic) == ["json"] * 4
     assert sorted(deployment.routed_ids()[topic]) == sorted(ids([*hooks, live]))
 
 
+@pytest.mark.slow
 def test_an_installations_format_applies_only_to_topics_made_under_it(blank):
     blank.variables["SENDTRAIL_FORMAT"] = "JSON"
     blank.report("init")
@@ -152,7 +152,10 @@ def test_bad_input_is_refused_with_its_cause(deployment):
         (["routes", "add", "My Route"], b"route's name"),
         (["routes", "add", "r", "--tag", "campaign"], b"is not one tag"),
         (["routes", "add", "r", "--type", "bounced"], b"is not a type"),
-        (["replay", "--route", "nowhere"], b"no route"),
+        (["replay", "--route", ""], b"no route"),
+        (["replay", "--tenant", "nobody"], b"no tenant"),
+        (["replay", "--type", "email.*"], b"whole types"),
+        (["replay", "--resume", "rpl_1", "--unrouted"], b"takes no others"),
     ]:
         assert cause in deployment.run(*arguments).stderr
     assert deployment.report("tenants", "list") == []

@@ -1,5 +1,6 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -11,6 +12,7 @@ from sendtrail.formats import ENCODERS
 from sendtrail.kafka import make_producer
 from sendtrail.tenancy import Tenancy
 from tests.support.deployment import Deployment
+from tests.support.waiting import wait_for
 from tests.support.webhooks import email_body, raw_event
 
 pytestmark = pytest.mark.accounts
@@ -23,10 +25,13 @@ class Tenant:
         self.deployment = deployment
         handover = deployment.add_tenant("acme")
         self.topic, self.kafka = handover["topic"], handover["kafka"]
-        required = {"transactional.id": deployment.name}
-        producer = make_producer(deployment.settings, defaults={}, required=required)
+        self.write(["a", "aborted", "b", "c"])
+
+    def write(self, names):
+        required = {"transactional.id": self.deployment.name}
+        producer = make_producer(self.deployment.settings, defaults={}, required=required)
         producer.init_transactions(30)
-        for name in ("a", "aborted", "b", "c"):
+        for name in names:
             event = read_event(raw_event(email_body(email_id=name)), Tenancy("tenant_id"))
             producer.begin_transaction()
             producer.produce(self.topic, ENCODERS["avro"](event))
@@ -99,6 +104,27 @@ def test_an_async_handler_is_refused_rather_than_counted_as_done(tenant):
     with pytest.raises(TypeError, match="async"):
         sendtrail.subscribe(handler, topic=tenant.topic, kafka=tenant.kafka, on_failure="retry")
     assert tenant.read("main") == "abc"
+
+
+@pytest.mark.slow
+def test_a_topic_that_is_replaced_under_it_is_not_skipped_into(deployment):
+    tenant, got, stop = Tenant(deployment), [], threading.Event()
+    options = {"topic": tenant.topic, "kafka": tenant.kafka, "on_failure": "stop", "stop": stop}
+    with ThreadPoolExecutor() as pool:
+        try:
+            pool.submit(
+                sendtrail.subscribe,
+                lambda event: got.append(event.email_id),
+                skip_expired=True,
+                **options,
+            )
+            wait_for(lambda: len(got) == 3)
+            deployment.cluster.delete_topic(tenant.topic)
+            deployment.make_topic(tenant.topic)
+            tenant.write("defghijklm")
+            wait_for(lambda: set(got) == set("abcdefghijklm"))
+        finally:
+            stop.set()
 
 
 def test_events_that_expired_unread_are_never_skipped_silently(deployment):

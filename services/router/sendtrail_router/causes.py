@@ -6,7 +6,11 @@ from datetime import datetime
 from sendtrail.database import Database, delete_oldest
 from sendtrail.events import Event
 
-TYPES = ("email.bounced", "email.complained")
+
+def is_cause(event: Event) -> bool:
+    return event.type in ("email.bounced", "email.complained") and bool(
+        event.tenant and event.email_id
+    )
 
 
 def note(db: Database, events: Sequence[Event]) -> None:

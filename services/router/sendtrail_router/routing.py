@@ -10,7 +10,7 @@ from sendtrail import fills
 from sendtrail.consuming.stage import Batch
 from sendtrail.database import Database, transaction
 from sendtrail.events import Event, UnreadableError, read_event
-from sendtrail.raw import RawEvent
+from sendtrail.raw import RawEvent, Replayed
 from sendtrail.routes import Route
 from sendtrail.rules import Rules
 from sendtrail_router import causes, strays
@@ -37,7 +37,6 @@ class Routing:
             route.name: self._topics.of_route(route.name) for route in rules.routes
         }
         self._usable_routes = destinations.usable(self._route_topics.values())
-        self._fills: dict[str, str] = {}
 
     def of_received(self, raws: Iterable[RawEvent]) -> Iterator[Record]:
         """Yield the records of webhooks. Most go straight through; the rest need the database,
@@ -55,7 +54,7 @@ class Routing:
                 dead.append(raw)
                 yield dead_record(raw, str(reason), self._topics.dead)
                 continue
-            if event.type in causes.TYPES and event.tenant and event.email_id:
+            if causes.is_cause(event):
                 suppressing.append(event)
             if destination := known.get(event.tenant or ""):
                 yield event_record(event, "routed", destination)
@@ -70,28 +69,34 @@ class Routing:
             yield self._record(event, place)
             yield from self._copies(event, routes)
         unrouted = [event.raw for event, place in placed if isinstance(place, str)]
-        if unrouted or dead or self._fills:
+        found = {e.raw.event_id: e.tenant for e, _ in placed if e.tenant and e.caused_by}
+        if unrouted or dead or found:
             with transaction(self._db):
                 strays.note(self._db, self._batch, unrouted, dead=False)
                 strays.note(self._db, self._batch, dead, dead=True)
-                fills.offer(self._db, self._fills)
+                fills.offer(self._db, found)
 
     def of_replayed(self, raws: Iterable[RawEvent]) -> Iterator[Record]:
-        """Yield the records of a replay. What still cannot be routed is left where it is."""
+        """Yield the records of a replay. A rescue leaves what still cannot be routed as it is."""
         events = []
         for event in self._read_today(raws):
-            if event.raw.replayed and (name := event.raw.replayed.route):
+            if name := _asked(event).route:
                 yield from self._copies(event, [r for r in self._rules.routes if r.name == name])
             else:
                 events.append(event)
-        placed = self._place(events)
+        causes.note(self._db, [event for event in events if causes.is_cause(event)])
+        placed = [
+            (e, place) for e, place in self._place(events) if _asked(e).only_for in (None, e.tenant)
+        ]
+        routable = [event for event, place in placed if not isinstance(place, str)]
+        unrouted = [e.raw for e, place in placed if isinstance(place, str) and not _asked(e).rescue]
+        found = {e.raw.event_id: e.tenant for e in routable if e.tenant and not _asked(e).tenant}
         with transaction(self._db):
-            routable = [event.raw for event, place in placed if not isinstance(place, str)]
-            was_dead = strays.rescue(self._db, self._batch, routable)
-            fills.offer(self._db, self._fills)
+            was_dead = strays.rescue(self._db, self._batch, [event.raw for event in routable])
+            strays.note(self._db, self._batch, unrouted, dead=False)
+            fills.offer(self._db, found)
         for event, place in placed:
-            rescue_only = event.raw.replayed and event.raw.replayed.rescue
-            rescued = (event.raw.event_id, event.raw.offset)
+            rescue_only, rescued = _asked(event).rescue, (event.raw.event_id, event.raw.offset)
             if not rescue_only or rescued in was_dead:
                 yield self._record(event, place)
                 # An unrouted event was copied to its routes the first time.
@@ -105,11 +110,7 @@ class Routing:
                 event = read_event(raw, self._rules.tenancy, now)
             except UnreadableError:
                 continue
-            if raw.replayed and raw.replayed.tenant:
-                event = replace(event, tenant=raw.replayed.tenant)
-            elif event.tenant:
-                self._fills[raw.event_id] = event.tenant
-            yield event
+            yield replace(event, tenant=_asked(event).tenant or event.tenant)
 
     def _place(self, events: list[Event]) -> list[tuple[Event, Destination | Obstacle]]:
         """Find each event's tenant's topic, or what stands in the way."""
@@ -118,7 +119,6 @@ class Routing:
         for index, event in enumerate(events):
             if not event.tenant and (tenant := by_cause.get(event.caused_by or "")):
                 events[index] = replace(event, tenant=tenant)
-                self._fills[event.raw.event_id] = tenant
         names = {event.tenant: None for event in events if event.tenant}
         obstacles = self._destinations.meet(self._db, names)
         known = self._destinations.of_tenant
@@ -140,3 +140,8 @@ class Routing:
                 yield event_record(event, "copied", Destination(topic, route.format))
             else:
                 _MISSED.inc()
+
+
+def _asked(event: Event) -> Replayed:
+    assert event.raw.replayed
+    return event.raw.replayed
