@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from sendtrail_sandbox.delivery import signed_headers
 from sendtrail_sandbox.samples import Webhook
 
-# An outcome follows its send by this many emails, so that the two never share a batch.
+# An outcome follows its send by this many emails, so that the database has to join the two.
 OUTCOME_DISTANCE = 10_000
 
 

@@ -130,7 +130,7 @@ def test_kill_9_between_its_commits_loses_and_repeats_nothing(deployment, point)
     deployment.await_end("router")
     assert deployment.sql("SELECT 1 FROM sendtrail.claims")
     assert deployment.sql("SELECT max(next_offset) FROM sendtrail.positions") == [(0,)]
-    assert bool(deployment.routed_ids()) == (point == "committed")
+    wait_for(lambda: bool(deployment.routed_ids()) == (point == "committed"))
 
     deployment.start("router")
     route(deployment, hooks[40:])
