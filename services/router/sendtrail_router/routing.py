@@ -21,8 +21,8 @@ _MISSED = Counter("sendtrail_router_missed_copies", "Copies that a named route's
 
 
 class Routing:
-    """What a routing notes in the database is committed before its last record is yielded, and so
-    before Kafka's commit."""
+    """What it notes in the database is committed by the time its records run out, and so before
+    Kafka's commit."""
 
     def __init__(
         self, db: Database, batch: Batch, rules: Rules, destinations: Destinations
@@ -41,11 +41,8 @@ class Routing:
     def of_received(self, raws: Iterable[RawEvent]) -> Iterator[Record]:
         """Yield the records of webhooks. Most go straight through; the rest need the database,
         and are set aside to ask it all at once."""
-        known, tenancy, routes = (
-            self._destinations.of_tenant,
-            self._rules.tenancy,
-            self._rules.routes,
-        )
+        known = self._destinations.of_tenant
+        tenancy, routes = self._rules.tenancy, self._rules.routes
         aside, dead, suppressing = [], [], []
         for raw in raws:
             try:
