@@ -39,7 +39,13 @@ def start_servers(
     if postgres:
         servers.append(database := LocalPostgres(folder, ports, credentials))
         variables["SENDTRAIL_DATABASE_URL"] = database.url()
+    moved = kafka and broker.has_moved()
     _start_together(supervisor, servers)
+    if moved:
+        # It finishes a crash's open transactions through its old address, and would try for ever.
+        # By now it has recorded the new one.
+        supervisor.stop(broker.name)
+        _start_together(supervisor, [broker])
     return variables
 
 

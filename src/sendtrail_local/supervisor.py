@@ -5,8 +5,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,12 +63,13 @@ class Supervisor:
         self._children: dict[str, _Child] = {}
 
     def start(self, program: Program, quick_deaths: int = 0) -> None:
-        with self._log_of(program.name).open("ab") as log:
+        # Interrupted halfway, it would leave a process that nobody knows of.
+        with _stop_signals_deferred(), self._log_of(program.name).open("ab") as log:
             process = program.spawn(log)
-        record = ProcessRecord.of(process.pid, program)
-        child = _Child(program, process, record, time.monotonic(), quick_deaths)
-        self._children[program.name] = child
-        self._write_roster()
+            record = ProcessRecord.of(process.pid, program)
+            child = _Child(program, process, record, time.monotonic(), quick_deaths)
+            self._children[program.name] = child
+            self._write_roster()
 
     def tend(self) -> None:
         """Restart what has died, pausing longer the more often it dies young."""
@@ -128,6 +129,22 @@ class Supervisor:
             if log.stat().st_size > _LOG_BYTES:
                 log.with_suffix(".log.1").write_bytes(log.read_bytes())
                 os.truncate(log, 0)  # The program keeps the file open, so it cannot be renamed.
+
+
+@contextmanager
+def _stop_signals_deferred() -> Iterator[None]:
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda caught, _: received.append(caught))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for caught in received:
+            signal.raise_signal(caught)
 
 
 def _stop(records: Iterable[ProcessRecord]) -> None:
