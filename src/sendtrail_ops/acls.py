@@ -84,6 +84,12 @@ def prefix_acls(settings: Settings, principals: list[str]) -> list[Acl]:
     ]
 
 
+def prefix_acls_by_hand(settings: Settings) -> list[str]:
+    """Spell the services' ACLs for an operator to make, with a placeholder if we know no name."""
+    principals = service_principals(settings) or ["User:SERVICES"]
+    return [acl.as_options() for acl in prefix_acls(settings, principals)]
+
+
 def group_prefix(topic: str) -> str:
     # No tenant's name has a dot in its topic, so `acme.` is no prefix of `acme-eu.`.
     return f"{topic}."

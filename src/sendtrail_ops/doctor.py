@@ -15,7 +15,7 @@ from sendtrail_ops.acls import (
     EVERYONE,
     NAMED_RESOURCES,
     Acl,
-    prefix_acls,
+    prefix_acls_by_hand,
     reader_acls,
     service_principals,
 )
@@ -47,8 +47,7 @@ def _isolation(settings: Settings) -> Iterator[Finding]:
                 "isolation", "failed", "Kafka has no authorizer: all topics are open.", cure
             )
         else:
-            wanted = prefix_acls(settings, service_principals(settings) or ["User:SERVICES"])
-            cure = "Check that these exist:\n" + "\n".join(acl.as_options() for acl in wanted)
+            cure = "Check that these exist:\n" + "\n".join(prefix_acls_by_hand(settings))
             yield Finding("isolation", "warning", f"The ACLs cannot be read: {refusal}", cure)
         return
     if uncovered := [r for r in NAMED_RESOURCES if not any(a.covers(r, prefix) for a in acls)]:

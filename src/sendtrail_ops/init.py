@@ -11,7 +11,7 @@ from sendtrail.migrations import migrate
 from sendtrail.settings import Mode, Settings
 from sendtrail.topics import MAX_RECORD_BYTES, Topics
 from sendtrail_ops.access import Access, UnmanagedError
-from sendtrail_ops.acls import prefix_acls, service_principals
+from sendtrail_ops.acls import prefix_acls_by_hand
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,5 @@ def _close_prefix(settings: Settings) -> list[str]:
     try:
         Access(settings).close_prefix()
     except UnmanagedError:
-        principals = service_principals(settings) or ["User:SERVICES"]
-        return [acl.as_options() for acl in prefix_acls(settings, principals)]
+        return prefix_acls_by_hand(settings)
     return []
