@@ -45,13 +45,6 @@ class LocalKafka:
             "sasl.password": self._credentials.kafka_password,
         }
 
-    def has_moved(self) -> bool:
-        """Whether it last ran on another port. Ask before `prepare`."""
-        config = self._folder / "server.properties"
-        return (
-            config.exists() and f"CLIENTS://{HOST}:{self._ports.kafka}," not in config.read_text()
-        )
-
     def prepare(self) -> Program:
         private_folder(self._folder)
         if not (self._folder / "data").exists():

@@ -12,7 +12,8 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.3.2</version>
+      <!-- 4.3.0 to 4.4.0 can drop the markers of a commit that a crash cut short: KAFKA-20734. -->
+      <version>4.2.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>

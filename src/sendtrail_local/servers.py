@@ -1,6 +1,5 @@
 """Starting Kafka and Postgres, for `up`, the tests and the benchmark alike."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -39,19 +38,9 @@ def start_servers(
     if postgres:
         servers.append(database := LocalPostgres(folder, ports, credentials))
         variables["SENDTRAIL_DATABASE_URL"] = database.url()
-    moved = kafka and broker.has_moved()
-    _start_together(supervisor, servers)
-    if moved:
-        # It finishes a crash's open transactions through its old address, and would try for ever.
-        # By now it has recorded the new one.
-        supervisor.stop(broker.name)
-        _start_together(supervisor, [broker])
-    return variables
-
-
-def _start_together(supervisor: Supervisor, servers: Sequence[LocalKafka | LocalPostgres]) -> None:
     with ThreadPoolExecutor() as pool:
         for program in pool.map(lambda server: server.prepare(), servers):
             supervisor.start(program)
     for server in servers:
         supervisor.wait_until(server.name, server.is_ready)
+    return variables

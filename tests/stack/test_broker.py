@@ -1,0 +1,44 @@
+import os
+import signal
+from contextlib import closing
+
+import pytest
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+
+from sendtrail.cluster import Cluster
+from sendtrail.kafka import make_consumer, make_producer
+from sendtrail.settings import Settings
+from sendtrail.topics import TopicSpec
+from sendtrail_local.ports import choose_ports
+from sendtrail_local.servers import start_servers
+from sendtrail_local.supervisor import Supervisor, read_roster
+from tests.support.waiting import wait_for
+
+PARTITIONS = range(100)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ports_after", ["same", "other"])
+def test_a_commit_that_a_crash_cut_short_is_finished(tmp_path, ports_after):
+    ports = choose_ports(0)
+    with closing(Supervisor(tmp_path)) as supervisor:
+        settings = Settings.parse(start_servers(supervisor, tmp_path, ports, postgres=False))
+        Cluster(settings).require_topics([TopicSpec("wide", len(PARTITIONS), {})])
+        [broker] = read_roster(tmp_path).processes
+        producer = make_producer(settings, defaults={}, required={"transactional.id": "test"})
+        producer.init_transactions(30)
+        producer.begin_transaction()
+        for partition in PARTITIONS:
+            producer.produce("wide", b"event", partition=partition)
+        # The answer comes before the broker has marked each partition, a flush apiece.
+        producer.commit_transaction(30)
+        os.kill(broker.pid, signal.SIGKILL)
+        supervisor.stop("kafka")
+
+        ports = ports if ports_after == "same" else choose_ports(0)
+        settings = Settings.parse(start_servers(supervisor, tmp_path, ports, postgres=False))
+        records = []
+        with closing(make_consumer(settings, defaults={}, required={"group.id": "test"})) as reader:
+            reader.assign([TopicPartition("wide", p, OFFSET_BEGINNING) for p in PARTITIONS])
+            wait_for(lambda: records.extend(reader.consume(100, 0.1)) or len(records) >= 100, 30)
+        assert sorted(record.partition() for record in records) == list(PARTITIONS)
