@@ -16,7 +16,7 @@ test: setup
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
 test-full: setup
-	@$(BIN)/python -m tests.support.clients $(YES)
+	@$(BIN)/python -m tests.support.programs $(YES)
 	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/installed-dev

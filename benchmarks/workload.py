@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from sendtrail_sandbox.delivery import signed_headers
-from sendtrail_sandbox.samples import Webhook
+from sendtrail_sandbox.model import Webhook
 
 # An outcome follows its send by this many emails, so that the database has to join the two.
 OUTCOME_DISTANCE = 10_000

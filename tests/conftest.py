@@ -6,11 +6,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from sendtrail.service import webhook_url
 from sendtrail_local.ports import choose_ports
 from sendtrail_local.servers import install, start_servers
 from sendtrail_local.supervisor import Supervisor
 from tests.support.containers import container_servers
 from tests.support.deployment import Deployment
+from tests.support.resend import Resend
+from tests.support.webhooks import SECRET
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -30,6 +33,7 @@ def pytest_configure():
         if name.startswith(("SENDTRAIL_", "RESEND_")):
             del os.environ[name]
     os.environ["SENDTRAIL_ENV_FILE"] = os.devnull
+    os.environ["RESEND_API_URL"] = "http://127.0.0.1:9"
 
 
 def pytest_runtest_setup(item):
@@ -60,3 +64,18 @@ def blank(servers, tmp_path):
 def deployment(blank):
     """An initialised installation with no service running."""
     return blank.init()
+
+
+@pytest.fixture
+def bare_resend():
+    """The stand-in for Resend, with no webhook."""
+    with closing(Resend()) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def resend(deployment, bare_resend):
+    """The stand-in, with a webhook for the deployment's gateway."""
+    deployment.use(bare_resend)
+    bare_resend.ours = bare_resend.add_webhook(webhook_url(deployment.settings), secret=SECRET)
+    return bare_resend

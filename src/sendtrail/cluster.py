@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AclOperation,
+    ClusterMetadata,
     ConfigResource,
     OffsetSpec,
     ResourceType,
@@ -23,6 +24,7 @@ from sendtrail.topics import TopicSpec
 
 _CREATE_TIMEOUT = 30.0
 _CLUSTER_PARTITIONS = 6
+_MOST_REPLICAS = 3
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,16 @@ class Cluster:
         self.admin = make_admin(settings, required={"error_cb": note_cause})
 
     def partition_counts(self) -> dict[str, int]:
-        with self.explaining():
-            topics = self.admin.list_topics(timeout=self._timeout).topics
-        return {name: len(topic.partitions) for name, topic in topics.items()}
+        return {name: len(topic.partitions) for name, topic in self._metadata().topics.items()}
+
+    def replica_counts(self) -> dict[str, int]:
+        return {
+            name: min((len(part.replicas) for part in topic.partitions.values()), default=0)
+            for name, topic in self._metadata().topics.items()
+        }
+
+    def suited_replicas(self) -> int:
+        return min(_MOST_REPLICAS, len(self._metadata().brokers))
 
     def state_of(self, topic: str) -> TopicState:
         with self.explaining(topic):
@@ -81,9 +90,8 @@ class Cluster:
 
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> Provision:
         """Make the topics that are missing. A failure that may pass raises; a refusal does not."""
-        with self.explaining():
-            metadata = self.admin.list_topics(timeout=self._timeout)
-        replicas = min(3, len(metadata.brokers))
+        metadata = self._metadata()
+        replicas = min(_MOST_REPLICAS, len(metadata.brokers))
         in_sync = {"min.insync.replicas": str(min(2, replicas))}
         # A lone broker flushes each partition's every batch, so there more partitions only cost.
         suited = 1 if len(metadata.brokers) == 1 else _CLUSTER_PARTITIONS
@@ -141,11 +149,23 @@ class Cluster:
             n for n, ops in allowed.items() if ops is not None and AclOperation.WRITE not in ops
         ]
 
+    def configs(self, topics: Sequence[str]) -> dict[str, dict[str, str] | None]:
+        """Return each topic's settings, if we may know them."""
+        if not topics:
+            return {}
+        resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics]
+        answers = self.admin.describe_configs(resources, request_timeout=self._timeout)
+        return {
+            resource.name: None
+            if answer.exception()
+            else {name: entry.value for name, entry in answer.result().items()}
+            for resource, answer in answers.items()
+        }
+
     def record_limit(self, topic: str) -> int | None:
         """Return the size of the largest record that the topic takes, if we may know it."""
-        resource = ConfigResource(ResourceType.TOPIC, topic)
-        answer = self.admin.describe_configs([resource], request_timeout=self._timeout)[resource]
-        return None if answer.exception() else int(answer.result()["max.message.bytes"].value)
+        config = self.configs([topic])[topic]
+        return int(config["max.message.bytes"]) if config else None
 
     def grow(self, topic: str, partitions: int) -> None:
         """Add partitions, if the topic has fewer."""
@@ -155,6 +175,10 @@ class Cluster:
                 self.admin.create_partitions(wanted, request_timeout=_CREATE_TIMEOUT)[
                     topic
                 ].result()
+
+    def _metadata(self) -> ClusterMetadata:
+        with self.explaining():
+            return self.admin.list_topics(timeout=self._timeout)
 
     def _offsets(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, int]:
         wanted = {TopicPartition(topic, partition): spec for partition in partitions}

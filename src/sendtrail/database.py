@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import psycopg
 from psycopg import sql
@@ -64,6 +64,11 @@ def transaction(db: Database) -> Iterator[None]:
             "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
         )
         yield
+
+
+def database_time(db: Database) -> datetime:
+    [[now]] = db.execute("SELECT clock_timestamp()")
+    return cast(datetime, now)
 
 
 def take_turn(db: Database, purpose: str, *, shared: bool = False) -> None:

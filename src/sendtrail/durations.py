@@ -1,5 +1,6 @@
 """Durations as people type them: `90s`, `15 min`, `1h30m`, `45 days`."""
 
+import math
 import re
 from datetime import timedelta
 
@@ -25,3 +26,12 @@ def parse_duration(text: str) -> timedelta:
     if not timedelta() < total <= _LONGEST:
         raise ValueError(f"{text!r} must be more than zero and at most {_LONGEST.days}d")
     return total
+
+
+def spell_duration(duration: timedelta) -> str:
+    """Write a duration so that `parse_duration` reads it, rounded up to a second."""
+    rest, parts = timedelta(seconds=math.ceil(duration.total_seconds())), []
+    for unit in "dhms":
+        count, rest = divmod(rest, _UNITS[unit])
+        parts += [f"{count}{unit}"] if count else []
+    return "".join(parts) or "0s"

@@ -18,7 +18,7 @@ def migrate(db: Database) -> list[str]:
         take_turn(db, "migrate")
         if not _has_ledger(db):
             _create_ledger(db)
-        pending = _pending(db)
+        pending = pending_migrations(db)
         for version, script in pending.items():
             db.execute(script.read_bytes())
             db.execute("INSERT INTO sendtrail.migrations VALUES (%s, %s)", [version, script.name])
@@ -27,7 +27,7 @@ def migrate(db: Database) -> list[str]:
 
 def connect_migrated(settings: Settings) -> Database:
     db = connect(settings)
-    if not _has_ledger(db) or _pending(db):
+    if pending_migrations(db):
         db.close()
         init = command("init", data_dir=settings.data_dir)
         raise SendtrailError(f"The database is not set up for this version. Run:\n  {init}")
@@ -52,8 +52,9 @@ def _create_ledger(db: Database) -> None:
     """)
 
 
-def _pending(db: Database) -> dict[int, Traversable]:
-    applied = {version for (version,) in db.execute("SELECT version FROM sendtrail.migrations")}
+def pending_migrations(db: Database) -> dict[int, Traversable]:
+    ledger = db.execute("SELECT version FROM sendtrail.migrations") if _has_ledger(db) else ()
+    applied = {version for (version,) in ledger}
     scripts = {
         int(script.name.partition("_")[0]): script
         for script in files("sendtrail_schemas").joinpath("migrations").iterdir()

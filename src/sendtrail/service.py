@@ -4,6 +4,7 @@ import gc
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
@@ -17,7 +18,13 @@ from sendtrail.errors import SendtrailError
 from sendtrail.settings import Settings
 
 # Each service's operations port, as its distance from the gateway's public one.
-OPS_PORT_OFFSETS = {"gateway": 10, "archiver": 11, "router": 12, "gap-monitor": 13}
+OPS_PORT_OFFSETS = {
+    "gateway": 10,
+    "archiver": 11,
+    "router": 12,
+    "gap-monitor": 13,
+    "reconciler": 14,
+}
 WEBHOOK_PATH = "/webhooks/resend"
 
 
@@ -37,12 +44,25 @@ def on_stop_signals(handler: Callable[..., None]) -> None:
         signal.signal(signal.SIGHUP, handler)
 
 
+class StoppedError(BaseException):
+    """Like KeyboardInterrupt, it passes the handlers of failures."""
+
+
 class StopSignal:
     """Notes a stop signal, for a loop to act on between two steps."""
 
     def __init__(self) -> None:
         self.received = False
         on_stop_signals(self._note)
+
+    def sleep(self, seconds: float) -> None:
+        """Sleep, but raise once a stop signal has come."""
+        deadline = time.monotonic() + seconds
+        while not self.received:
+            if (remaining := deadline - time.monotonic()) <= 0:
+                return
+            time.sleep(min(remaining, 0.2))
+        raise StoppedError
 
     def _note(self, *_: object) -> None:
         self.received = True

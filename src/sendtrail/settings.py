@@ -3,6 +3,7 @@
 import base64
 import binascii
 import difflib
+import hashlib
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -14,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    HttpUrl,
     SecretStr,
     ValidationError,
 )
@@ -23,7 +25,10 @@ from sendtrail.errors import SendtrailError
 
 KAFKA_PREFIX = "SENDTRAIL_KAFKA_"
 WEBHOOK_SECRET = "RESEND_WEBHOOK_SECRET"
+API_KEY = "RESEND_API_KEY"
+API_URL = "RESEND_API_URL"
 _SHORTEST_KEY = 16
+STAND_IN_PORT_OFFSET = 3
 
 Mode = Literal["live", "sandbox"]
 Format = Literal["avro", "json"]
@@ -45,6 +50,17 @@ def _split_secrets(text: str) -> list[str]:
     return secrets
 
 
+def _check_key(key: str) -> str:
+    # The HTTP client would refuse it with a message that quotes it.
+    if not (key.isascii() and key.isprintable()) or " " in key:
+        raise ValueError("it holds a space or a character that no key has")
+    return key
+
+
+def _read_percentage(text: str) -> str | float:
+    return float(text.removesuffix("%")) / 100 if text.endswith("%") else text
+
+
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -55,7 +71,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=lambda name: f"SENDTRAIL_{name.upper()}")
 
     webhook_secrets: Secrets = Field((), alias="RESEND_WEBHOOK_SECRET")
-    api_key: SecretStr | None = Field(None, alias="RESEND_API_KEY")
+    api_key: Annotated[SecretStr, BeforeValidator(_check_key)] | None = Field(
+        None, alias="RESEND_API_KEY"
+    )
+    api_url: HttpUrl = Field(HttpUrl("https://api.resend.com"), alias="RESEND_API_URL")
 
     kafka: dict[str, str] = Field({}, repr=False)
     database_url: SecretStr | None = None
@@ -72,6 +91,11 @@ class Settings(BaseModel):
     max_tenants: int = Field(1000, ge=0)
     dedupe_ttl: Duration = timedelta(days=45)
     gap_slo: Duration = timedelta(minutes=15)
+
+    resend_rate: float = Field(10, ge=1, le=100_000)
+    reconcile_share: Annotated[float, BeforeValidator(_read_percentage)] = Field(0.3, ge=0.01, le=1)
+    reconcile_interval: Duration = timedelta(minutes=5)
+    reconcile_patience: Duration = timedelta(seconds=30)
 
     gateway_host: str = "127.0.0.1"
     gateway_port: Port = 8700
@@ -117,11 +141,35 @@ class Settings(BaseModel):
     def mode(self) -> Mode:
         return "sandbox" if self.sandbox_secret and not self.has_resend_account else "live"
 
-    def signing_secrets(self) -> list[str]:
+    @property
+    def reconcile_rate(self) -> float:
+        return self.resend_rate * self.reconcile_share
+
+    @property
+    def can_call_resend(self) -> bool:
+        return self.mode == "sandbox" or bool(self.api_key)
+
+    @property
+    def stand_in_port(self) -> int:
+        return self.gateway_port + STAND_IN_PORT_OFFSET
+
+    def held_secrets(self) -> list[str]:
         secrets = self.sandbox_secret if self.mode == "sandbox" else self.webhook_secrets
-        if not secrets:
-            raise SendtrailError(f"{WEBHOOK_SECRET} is not set: the gateway needs it to verify.")
         return [secret.get_secret_value() for secret in secrets]
+
+    def signing_secrets(self) -> list[str]:
+        if not (secrets := self.held_secrets()):
+            raise SendtrailError(f"{WEBHOOK_SECRET} is not set: the gateway needs it to verify.")
+        return secrets
+
+    def resend_access(self) -> tuple[str, str]:
+        """Return the API's address and key. A sandbox's are always those of its stand-in."""
+        if self.mode == "sandbox":
+            digest = hashlib.sha256(self.held_secrets()[0].encode()).hexdigest()
+            return f"http://127.0.0.1:{self.stand_in_port}", f"re_sandbox_{digest[:32]}"
+        if not self.api_key:
+            raise SendtrailError(f"{API_KEY} is not set. Give it a key with full access.")
+        return str(self.api_url), self.api_key.get_secret_value()
 
 
 def kafka_variables(properties: Mapping[str, str]) -> dict[str, str]:

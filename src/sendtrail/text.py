@@ -35,3 +35,7 @@ def normal_addresses(value: object) -> list[str]:
 
 def normal_domain(domain: str) -> str:
     return domain.strip().lower().removesuffix(".")
+
+
+def is_loopback(host: str | None) -> bool:
+    return host in ("127.0.0.1", "::1", "localhost")

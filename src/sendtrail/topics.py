@@ -29,12 +29,14 @@ class Topics:
         self.unrouted = f"{settings.topic_prefix}.unrouted"
         self.dead = f"{settings.topic_prefix}.dead"
         self.tenant_prefix = f"{settings.topic_prefix}.tenant."
+        self.route_prefix = f"{settings.topic_prefix}.route."
+        self.output_prefixes = (self.tenant_prefix, self.route_prefix)
 
     def of_tenant(self, tenant: str) -> str:
         return self.tenant_prefix + topic_safe(tenant)
 
     def of_route(self, route: str) -> str:
-        return f"{self._settings.topic_prefix}.route.{topic_safe(route)}"
+        return self.route_prefix + topic_safe(route)
 
     def fixed_specs(self) -> list[TopicSpec]:
         compacted = {

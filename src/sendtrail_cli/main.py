@@ -4,7 +4,20 @@ import sys
 import typer
 
 from sendtrail.errors import SendtrailError
-from sendtrail_cli import events, gaps, operating, replay, routes, status, tenants, traffic, up
+from sendtrail_cli import (
+    events,
+    gaps,
+    operating,
+    reconcile,
+    replay,
+    routes,
+    sandbox,
+    status,
+    tail,
+    tenants,
+    up,
+    webhook,
+)
 
 app = typer.Typer(
     help="Resend's webhooks on Kafka: nothing lost, nothing twice, nothing silent.",
@@ -19,13 +32,16 @@ app.command()(status.status)
 app.command()(operating.init)
 app.command()(operating.run)
 app.command()(operating.doctor)
+app.command()(reconcile.reconcile)
 app.command()(replay.replay)
-app.command()(traffic.simulate)
-app.command()(traffic.tail)
+app.command()(sandbox.simulate)
+app.command()(tail.tail)
 app.add_typer(events.app, name="events")
 app.add_typer(gaps.app, name="gaps")
 app.add_typer(tenants.app, name="tenants")
 app.add_typer(routes.app, name="routes")
+app.add_typer(webhook.app, name="webhook")
+app.add_typer(sandbox.app, name="sandbox")
 
 
 def main() -> None:

@@ -14,6 +14,11 @@ _MILESTONES = {
         {"result": "routed"},
         "They are being routed to their tenants' topics. `tail` shows them.",
     ),
+    "reconciler": (
+        "sendtrail_reconciler_outcomes_total",
+        {"outcome": "replayed"},
+        "Events that were dropped on the way have been fetched back. `status` shows the proof.",
+    ),
     "gap-monitor": (
         "sendtrail_gaps_open",
         {},

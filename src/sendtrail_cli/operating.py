@@ -26,23 +26,26 @@ def init(as_json: Json = False) -> None:
 
 
 def doctor(as_json: Json = False) -> None:
-    """Check that tenants are kept apart. Exits with 1 if a check fails."""
+    """Check the set-up, here and at Resend. Exits with 1 if a check fails."""
     from sendtrail.environment import load_settings
     from sendtrail_ops.doctor import examine
 
-    findings = examine(load_settings())
-    for finding in findings:
+    failed = False
+    for finding in examine(load_settings()):
+        failed |= finding.result == "failed"
         if as_json:
             print_json(asdict(finding))
         else:
             print(f"{finding.result}: {finding.check}: {plain(finding.detail)}")
             print(textwrap.indent(f"{finding.cure}\n", "  ") if finding.cure else "", end="")
-    if any(finding.result == "failed" for finding in findings):
+    if failed:
         raise typer.Exit(1)
 
 
 def run(
-    service: Annotated[Literal["gateway", "archiver", "router", "gap-monitor"], typer.Argument()],
+    service: Annotated[
+        Literal["gateway", "archiver", "router", "gap-monitor", "reconciler"], typer.Argument()
+    ],
 ) -> None:
     """Run one service until SIGTERM or Ctrl-C."""
     import structlog

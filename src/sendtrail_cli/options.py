@@ -22,7 +22,7 @@ def parse_time(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _time_option(meaning: str) -> object:
+def time_option(meaning: str) -> object:
     return typer.Option(
         parser=parse_time, metavar="TIME", help=f"{meaning}: 2027-01-31T14:00 (UTC), or an age: 2h."
     )
@@ -39,6 +39,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a lin
 Limit = Annotated[
     int | None, typer.Option(min=1, help="At most this many. A table shows 50, --json all.")
 ]
-Since = Annotated[datetime | None, _time_option("Received at or after")]
-Until = Annotated[datetime | None, _time_option("Received before")]
+Since = Annotated[datetime | None, time_option("Received at or after")]
+Until = Annotated[datetime | None, time_option("Received before")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 Tenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]

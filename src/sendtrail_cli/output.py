@@ -4,20 +4,37 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
+
+import typer
+
+from sendtrail.durations import spell_duration
+from sendtrail.errors import SendtrailError
 
 _TABLE_ROWS = 50
 _Rows = Iterable[Mapping[str, Any]]
 
 
 def print_json(row: Mapping[str, Any]) -> None:
-    print(json.dumps(row, default=lambda moment: moment.astimezone(UTC).isoformat()))
+    print(json.dumps(row, default=_time_in_json))
+
+
+def _time_in_json(time: datetime | timedelta) -> str | float:
+    return time.total_seconds() if isinstance(time, timedelta) else time.astimezone(UTC).isoformat()
 
 
 def note(text: str) -> None:
     """Tell the person something that is no part of the result."""
     print(text, file=sys.stderr, flush=True)
+
+
+def confirm(question: str, *, assume_yes: bool) -> None:
+    if assume_yes:
+        return
+    if not sys.stdin.isatty():
+        raise SendtrailError("There is no terminal to ask at. Add --yes to go ahead.")
+    typer.confirm(question, abort=True, err=True)
 
 
 def plain(value: object) -> str:
@@ -27,6 +44,8 @@ def plain(value: object) -> str:
             return "-"
         case datetime():
             return value.astimezone(UTC).isoformat(" ", "seconds").replace("+00:00", "Z")
+        case timedelta():
+            return spell_duration(value)
         case list():
             return ", ".join(map(plain, value))
         case dict():
@@ -41,6 +60,11 @@ def print_columns(lines: Sequence[Sequence[object]], indent: str = "") -> None:
     for line in cells:
         padded = (cell.ljust(width) for cell, width in zip(line, widths, strict=True))
         print(indent + "  ".join(padded).rstrip())
+
+
+def print_counts(counts: Mapping[str, int]) -> None:
+    for name, count in counts.items():
+        note(f"  {count:>9}  {plain(name)}")
 
 
 def print_table(rows: _Rows, columns: Sequence[str]) -> None:

@@ -1,13 +1,11 @@
-import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from sendtrail.errors import SendtrailError
 from sendtrail.invocation import command
 from sendtrail_cli.connecting import connected
-from sendtrail_cli.options import Json, Since, Tenant, Until
-from sendtrail_cli.output import note, plain, print_json, progress
+from sendtrail_cli.options import Json, Since, Tenant, Until, Yes
+from sendtrail_cli.output import confirm, note, print_counts, print_json, progress
 
 if TYPE_CHECKING:
     from sendtrail.database import Database
@@ -22,6 +20,10 @@ def replay(
     types: Annotated[list[str] | None, typer.Option("--type", help="Repeatable.")] = None,
     email_ids: Annotated[list[str] | None, typer.Option("--email-id", help="Repeatable.")] = None,
     event_ids: Annotated[list[str] | None, typer.Option("--event-id", help="Repeatable.")] = None,
+    source: Annotated[
+        Literal["webhook", "fetched", "backfill"] | None,
+        typer.Option(help="Only events that came in this way."),
+    ] = None,
     unrouted: Annotated[
         bool, typer.Option("--unrouted", help="Only events that have reached no tenant.")
     ] = False,
@@ -37,7 +39,7 @@ def replay(
         bool, typer.Option("--restart", help="Do not go on with an interrupted one.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Send archived events through the router again, oldest first."""
@@ -45,7 +47,7 @@ def replay(
     from sendtrail_ops.replay_store import Selection
 
     lists = (types or [], email_ids or [], event_ids or [])
-    selection = Selection(tenant, since, until, *lists, unrouted, dead, route)
+    selection = Selection(tenant, since, until, *lists, unrouted, dead, route, source)
     with connected() as (db, settings):
         plan = plan_replay(db, selection, resume=resume, restart=restart)
         result = carry_out(db, settings, plan, rate=rate, dry_run=dry_run, assume_yes=yes)
@@ -65,20 +67,20 @@ def carry_out(
     assume_yes: bool,
 ) -> dict[str, Any]:
     """Say what the replay would send, ask, and send it."""
-    from sendtrail_ops.replay import archive_has_caught_up, run_replay
+    from sendtrail.consuming.positions import await_watermark
+    from sendtrail_ops.replay import run_replay
     from sendtrail_ops.replay_store import count_remaining
 
-    if not archive_has_caught_up(db, plan):
+    if not await_watermark(db, "archiver", plan.started_at, 3):
         note("The archiver is stopped or behind, so the newest events may be left out.")
     if sent_before := plan.sent:
         note(f"Going on with {plan.id}, which has sent {sent_before}. --restart sends all again.")
     counts = {kind or "unreadable": count for kind, count in count_remaining(db, plan).items()}
     total = sum(counts.values())
     note(f"{total} events to replay.")
-    for kind, count in counts.items():
-        note(f"  {count:>9}  {plain(kind)}")
+    print_counts(counts)
     if sending := not dry_run and bool(total or sent_before):
-        _confirm(assume_yes=assume_yes)
+        confirm("Send them?", assume_yes=assume_yes)
         again = command("replay", "--resume", plan.id, data_dir=settings.data_dir)
         note(f"If this is interrupted, go on with:\n  {again}")
         with progress("Replaying", total) as advance:
@@ -90,11 +92,3 @@ def carry_out(
         "by_type": counts,
         "sent": plan.sent - sent_before,
     }
-
-
-def _confirm(*, assume_yes: bool) -> None:
-    if assume_yes:
-        return
-    if not sys.stdin.isatty():
-        raise SendtrailError("There is no terminal to ask at. Add --yes to send them.")
-    typer.confirm("Send them?", abort=True, err=True)

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -5,10 +6,17 @@ import typer
 
 from sendtrail.errors import SendtrailError
 from sendtrail_cli.options import Json
-from sendtrail_cli.output import print_columns, print_json, print_table
+from sendtrail_cli.output import plain, print_columns, print_json, print_table
 
 if TYPE_CHECKING:
     from sendtrail.settings import Settings
+
+_UNPROVABLE = {
+    "disabled": "the webhook was disabled",
+    "unsubscribed": "the webhook lacked subscriptions",
+    "no_webhook": "the webhook was replaced",
+    "expired": "Resend no longer has the events",
+}
 
 
 def status(
@@ -25,6 +33,8 @@ def status(
     if show_secrets:
         url = settings.database_url and settings.database_url.get_secret_value()
         report |= {"kafka": settings.kafka, "database_url": url}
+        if settings.mode == "sandbox":
+            report["sandbox_api_key"] = settings.resend_access()[1]
     if as_json:
         print_json(report)
     else:
@@ -44,6 +54,8 @@ def _report(settings: "Settings") -> dict[str, Any]:
     if settings.stack_dir:
         stack = stack_status(settings.stack_dir)
         report["urls"] = {"gateway": gateway_url(settings)}
+        if settings.mode == "sandbox":
+            report["urls"]["resend"] = settings.resend_access()[0]
         report["processes"] = [asdict(process) for process in stack.processes]
         if not stack.supervised:
             problem = f"`up` is not running.{stack_hint(settings)}"
@@ -61,10 +73,35 @@ def _report(settings: "Settings") -> dict[str, Any]:
 
 def _print_for_people(report: dict[str, Any]) -> None:
     print("Ready." if report["ready"] else "Not ready.", *report["problems"], sep="\n")
-    facts = ["mode", "installed_at", "gaps", "urls", "kafka", "database_url"]
+    facts = ["mode", "installed_at", "gaps", "urls", "kafka", "database_url", "sandbox_api_key"]
     if lines := [(name.replace("_", " "), report[name]) for name in facts if name in report]:
         print()
         print_columns(lines)
+    if completeness := report.get("completeness"):
+        print("", *_describe_completeness(**completeness), sep="\n")
     for table in filter(None, map(report.get, ["consumers", "processes"])):
         print()
         print_table(table, list(table[0]))
+
+
+def _describe_completeness(**state: Any) -> Iterator[str]:
+    if state["since"]:
+        times = f"{plain(state['since'])} to {plain(state['complete_until'])}"
+        yield f"The archive is proven complete from {times}."
+    else:
+        yield "The archive has not been checked against Resend."
+    for span in state["unprovable"]:
+        times = f"{plain(span['since'])} to {plain(span['until'] or 'now')}"
+        yield f"But {times} is unprovable: {_UNPROVABLE[span['cause']]}."
+    if state["retrying"] or state["to_fetch"]:
+        done = f" That should be done by {plain(state['done_at'])}." if state["done_at"] else ""
+        yield (
+            f"Missing: {state['retrying']} events that Resend is still retrying, "
+            f"and {state['to_fetch']} that we must fetch.{done}"
+        )
+    elif state["since"]:
+        yield f"No event is known to be missing, as of {plain(state['checked_until'])}."
+    if not state["keeping_up"]:
+        yield "Events come faster than they are checked. Raise SENDTRAIL_RECONCILE_SHARE."
+    if state["detail"]:
+        yield plain(state["detail"])

@@ -79,8 +79,11 @@ def _welcome(stack: "Stack") -> None:
             print("Your LIVE installation is NOT running: this sandbox turns real webhooks away.\n")
     else:
         print("\nSendtrail is ready, and LIVE. Point Resend at the gateway, through HTTPS.\n")
+        if not settings.can_call_resend:
+            print("Set RESEND_API_KEY too, or else events that get lost are not fetched back.\n")
     places = [
         ("Gateway", webhook_url(settings)),
+        *([("Resend stand-in", settings.resend_access()[0])] if settings.mode == "sandbox" else []),
         ("Kafka", settings.kafka["bootstrap.servers"]),
         *((f"Metrics: {name}", stack.ports.metrics_url(name)) for name in SERVICES),
         ("Logs", stack.supervisor.logs),
@@ -88,7 +91,7 @@ def _welcome(stack: "Stack") -> None:
     print_columns(places, indent="  ")
     suggestions = ["tail", "events list", "gaps list", "status"]
     if settings.mode == "sandbox":
-        suggestions.extend(["simulate --emails 1000", "tenants add acme"])
+        suggestions.extend(["simulate --emails 1000 --drop 0.01", "tenants add acme"])
     print("\nTry these in another terminal:")
     for suggestion in suggestions:
         print(f"  {command(*suggestion.split(), data_dir=settings.data_dir)}")

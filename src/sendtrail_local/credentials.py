@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from sendtrail_local.files import write_private
+from sendtrail_sandbox.model import new_secret
 
 
 def _token() -> str:
@@ -18,16 +19,12 @@ def _cluster_id() -> str:
     return base64.urlsafe_b64encode(b"\x4b" + secrets.token_bytes(15)).decode().rstrip("=")
 
 
-def _signing_secret() -> str:
-    return "whsec_" + base64.b64encode(secrets.token_bytes(24)).decode()
-
-
 class Credentials(msgspec.Struct, frozen=True):
     cluster_id: str = msgspec.field(default_factory=_cluster_id)
     kafka_password: str = msgspec.field(default_factory=_token)
     controller_password: str = msgspec.field(default_factory=_token)
     postgres_password: str = msgspec.field(default_factory=_token)
-    sandbox_secret: str = msgspec.field(default_factory=_signing_secret)
+    sandbox_secret: str = msgspec.field(default_factory=new_secret)
 
 
 def load_credentials(folder: Path) -> Credentials:

@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import socket
 import sys
 from pathlib import Path
 
 from sendtrail_local.credentials import Credentials
 from sendtrail_local.files import private_folder, write_private
 from sendtrail_local.jars import ensure_jars
-from sendtrail_local.ports import HOST, Ports
+from sendtrail_local.ports import HOST, Ports, is_listening
 from sendtrail_local.prerequisites import find_java
 from sendtrail_local.process import Program
 
@@ -53,8 +52,7 @@ class LocalKafka:
 
     def is_ready(self) -> bool:
         # The broker opens its port last, when it has recovered its logs and is unfenced.
-        with socket.socket() as probe:
-            return probe.connect_ex((HOST, self._ports.kafka)) == 0
+        return is_listening(self._ports.kafka)
 
     def _format(self) -> None:
         draft = self._folder / "data.new"

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from sendtrail.errors import SendtrailError
 from sendtrail.service import OPS_PORT_OFFSETS
+from sendtrail.settings import STAND_IN_PORT_OFFSET
 
 HOST = "127.0.0.1"
 _KAFKA, _CONTROLLER, _POSTGRES = 20, 21, 22
-_OFFSETS = (0, *OPS_PORT_OFFSETS.values(), _KAFKA, _CONTROLLER, _POSTGRES)
+_OFFSETS = (0, STAND_IN_PORT_OFFSET, *OPS_PORT_OFFSETS.values(), _KAFKA, _CONTROLLER, _POSTGRES)
 # Below the ports of outgoing connections, one of which could take ours during a restart.
 _FREE_RANGE = range(15_000, 32_000)
 
@@ -42,6 +43,11 @@ def choose_ports(first: int) -> Ports:
     if obstacle := _obstacle(first):
         raise SendtrailError(f"{obstacle}. Choose other ports with --port, or any with --port 0.")
     return Ports(first)
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
 
 
 def _obstacle(first: int) -> str | None:

@@ -10,7 +10,11 @@ _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def is_ready(metrics_url: str) -> bool:
-    return _get(metrics_url.removesuffix("/metrics") + "/readyz") is not None
+    return answers(metrics_url.removesuffix("/metrics") + "/readyz")
+
+
+def answers(url: str) -> bool:
+    return _get(url) is not None
 
 
 def metric_total(metrics_url: str, name: str, **labels: str) -> float:

@@ -16,11 +16,11 @@ import psycopg
 
 from sendtrail.environment import ENV_FILE, LAST_STARTED, REMEMBERED_FILE
 from sendtrail.errors import SendtrailError
-from sendtrail.settings import WEBHOOK_SECRET, Mode, Settings
+from sendtrail.settings import API_URL, WEBHOOK_SECRET, Mode, Settings
 from sendtrail_local import probes
 from sendtrail_local.credentials import load_credentials
 from sendtrail_local.files import private_folder, write_private
-from sendtrail_local.ports import HOST, Ports, choose_ports
+from sendtrail_local.ports import HOST, Ports, choose_ports, is_listening
 from sendtrail_local.process import Program
 from sendtrail_local.servers import install, start_servers
 from sendtrail_local.supervisor import Supervisor, stop_leftovers
@@ -28,9 +28,15 @@ from sendtrail_ops.init import initialise
 from sendtrail_ops.services import CONSUMERS, SERVICES
 from sendtrail_ops.status import consumer_statuses
 
-SAMPLE_TRAFFIC = "sample-traffic"
-_SANDBOX_DEFAULTS = {"SENDTRAIL_GAP_SLO": "15s"}  # so that a newcomer need not wait for a gap
+STAND_IN = "stand-in"
+# So that a newcomer need not wait to see a gap, or an event come back.
+_SANDBOX_DEFAULTS = {
+    "SENDTRAIL_GAP_SLO": "15s",
+    "SENDTRAIL_RECONCILE_INTERVAL": "10s",
+    "SENDTRAIL_RECONCILE_PATIENCE": "3s",
+}
 _CATCH_UP_SECONDS = 5.0
+_REMEMBERED = ("SENDTRAIL_", API_URL)
 # These say where one shell looks, or differ for each process, so they are not passed on as given.
 _NOT_SHARED = (ENV_FILE, "SENDTRAIL_DATA_DIR", "SENDTRAIL_OPS_PORT", "SENDTRAIL_INSTANCE_ID")
 
@@ -112,7 +118,7 @@ def _sole_use(data_dir: Path) -> Iterator[None]:
 
 def _remember(folder: Path, shared: Mapping[str, str]) -> None:
     """Leave the settings, but for Resend's secrets, where commands in other shells find them."""
-    ours = {name: value for name, value in shared.items() if name.startswith("SENDTRAIL_")}
+    ours = {name: value for name, value in shared.items() if name.startswith(_REMEMBERED)}
     write_private(folder / REMEMBERED_FILE, json.dumps(ours, indent=2))
     link = folder.parent / LAST_STARTED
     link.unlink(missing_ok=True)
@@ -140,12 +146,12 @@ def _start_services(stack: Stack, environment: Mapping[str, str]) -> None:
     for name, url in urls.items():
         stack.supervisor.wait_until(name, partial(probes.is_ready, url))
     if stack.settings.mode == "sandbox":
-        trickle = [*sendtrail, "simulate", "--trickle"]
-        stack.supervisor.start(Program(SAMPLE_TRAFFIC, trickle, environment))
+        stack.supervisor.start(Program(STAND_IN, [*sendtrail, "sandbox", "serve"], environment))
+        stack.supervisor.wait_until(STAND_IN, partial(is_listening, stack.settings.stand_in_port))
 
 
 def _drain(stack: Stack) -> None:
-    stack.supervisor.stop(SAMPLE_TRAFFIC)
+    stack.supervisor.stop("reconciler", STAND_IN)
     stack.supervisor.stop("gateway")
     # A courtesy: whatever is not handled by then waits in Kafka for the next start.
     deadline = time.monotonic() + _CATCH_UP_SECONDS

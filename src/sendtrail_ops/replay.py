@@ -4,23 +4,17 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from confluent_kafka import KafkaError, KafkaException
-
 from sendtrail import routes, tenants
-from sendtrail.cluster import Cluster
-from sendtrail.consuming.positions import read_watermark
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
-from sendtrail.kafka import make_producer
-from sendtrail.raw import Replayed, replay_headers
+from sendtrail.outbox import Outbox
+from sendtrail.raw import Headers, Replayed, replay_headers
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
 from sendtrail_ops import replay_store
 from sendtrail_ops.replay_store import Archived, Replay, Selection
 
 _PAGE_EVENTS = 5000
-_DELIVERY_SECONDS = 30
-_ARCHIVER_SECONDS = 3.0
 
 
 def plan_replay(
@@ -62,16 +56,6 @@ def _check(db: Database, selection: Selection) -> None:
             )
 
 
-def archive_has_caught_up(db: Database, replay: Replay) -> bool:
-    """Give the archiver a moment to store all that was received before the replay began."""
-    deadline = time.monotonic() + _ARCHIVER_SECONDS
-    while not ((watermark := read_watermark(db, "archiver")) and watermark >= replay.started_at):
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.1)
-    return True
-
-
 def run_replay(
     db: Database,
     settings: Settings,
@@ -81,7 +65,8 @@ def run_replay(
     on_sent: Callable[[int], None],
 ) -> None:
     """Send page after page, noting each once Kafka has it. The router drops a page sent twice."""
-    sender = _Sender(settings, replay)
+    # One partition, however many the topic has, keeps them in order.
+    outbox = Outbox(settings, Topics(settings).replay, partition=0)
     replay_store.save(db, replay)
     # Under a rate limit a page is a tenth of a second's worth, so that there are no bursts.
     most = min(max(1, int(rate / 10)), _PAGE_EVENTS) if rate else _PAGE_EVENTS
@@ -89,7 +74,7 @@ def run_replay(
     while page := replay_store.next_page(db, replay, most):
         time.sleep(max(0, due - time.monotonic()))
         due = time.monotonic() + (len(page) / rate if rate else 0)
-        sender.send(page)
+        outbox.send(_record(replay, event) for event in page)
         replay.last_received_at, replay.last_event_id = page[-1].received_at, page[-1].event_id
         replay.sent += len(page)
         replay_store.save(db, replay)
@@ -97,34 +82,7 @@ def run_replay(
     replay_store.save(db, replay, finished=True)
 
 
-class _Sender:
-    def __init__(self, settings: Settings, replay: Replay) -> None:
-        self._replay = replay
-        self._topic = Topics(settings).replay
-        Cluster(settings).state_of(self._topic)  # fails at once, and clearly, if it is not there
-        self._errors: list[KafkaError] = []
-        self._producer = make_producer(
-            settings,
-            defaults={"linger.ms": 1000, "message.timeout.ms": _DELIVERY_SECONDS * 1000},
-            required={
-                "delivery.report.only.error": True,
-                "on_delivery": lambda error, _: self._errors.append(error),
-            },
-        )
-
-    def send(self, page: list[Archived]) -> None:
-        chosen = self._replay.selection
-        try:
-            for event in page:
-                replayed = Replayed(
-                    self._replay.id, event.tenant, chosen.is_rescue, chosen.route, chosen.tenant
-                )
-                headers = replay_headers(event.received_at, replayed)
-                # One partition, however many the topic has, keeps them in order.
-                self._producer.produce(self._topic, event.body, event.event_id, 0, headers=headers)
-            unsent = self._producer.flush(_DELIVERY_SECONDS + 5)
-        except KafkaException as failure:
-            raise SendtrailError(f"Kafka: {failure.args[0].str()}") from None
-        if unsent or self._errors:
-            cause = self._errors[0].str() if self._errors else "it did not answer"
-            raise SendtrailError(f"Kafka did not take the replayed events: {cause}")
+def _record(replay: Replay, event: Archived) -> tuple[str, bytes, Headers]:
+    chosen = replay.selection
+    replayed = Replayed(replay.id, event.tenant, chosen.is_rescue, chosen.route, chosen.tenant)
+    return event.event_id, event.body, replay_headers(event.received_at, event.source, replayed)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import msgspec
 from psycopg.types.json import Jsonb
 
-from sendtrail.database import Database, fill_in_matching, transaction
+from sendtrail.database import Database, database_time, fill_in_matching, transaction
+from sendtrail.raw import Source
 
 PAGE_BYTES = 8 * 1024 * 1024
 
@@ -23,6 +24,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
     unrouted: bool = False
     dead: bool = False
     route: str | None = None
+    source: Source | None = None
 
     @property
     def is_rescue(self) -> bool:
@@ -43,12 +45,12 @@ class Archived(NamedTuple):
     received_at: datetime
     event_id: str
     tenant: str | None
+    source: Source
     body: bytes
 
 
 def draft(db: Database, selection: Selection) -> Replay:
-    [[now]] = db.execute("SELECT now()")
-    return Replay(f"rpl_{secrets.token_hex(8)}", selection, now)
+    return Replay(f"rpl_{secrets.token_hex(8)}", selection, database_time(db))
 
 
 def unfinished(db: Database) -> list[Replay]:
@@ -95,9 +97,9 @@ def next_page(db: Database, replay: Replay, most: int) -> list[Archived]:
     """Return the next events, oldest first, bounded in number and in bytes."""
     statement, values = fill_in_matching(
         """
-        SELECT received_at, event_id, tenant, body FROM (
+        SELECT received_at, event_id, tenant, source, body FROM (
             SELECT *, sum(length(body)) OVER (ORDER BY received_at, event_id) AS bytes
-            FROM (SELECT received_at, event_id, tenant, body FROM sendtrail.events
+            FROM (SELECT received_at, event_id, tenant, source, body FROM sendtrail.events
                   WHERE {matching} ORDER BY received_at, event_id LIMIT %s) AS candidates
         ) AS sized WHERE bytes - length(body) < %s ORDER BY received_at, event_id
         """,
@@ -120,6 +122,7 @@ def _conditions(replay: Replay) -> dict[str, object]:
             filter(None, [chosen.since, replay.last_received_at]), default=None
         ),
         "received_at < %s": min(filter(None, [chosen.until, replay.started_at])),
+        "source = %s": chosen.source,
         "type = ANY(%s)": chosen.types or None,
         "email_id = ANY(%s)": chosen.email_ids or None,
         "event_id = ANY(%s)": chosen.event_ids or None,

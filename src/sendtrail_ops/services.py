@@ -5,7 +5,7 @@ import importlib
 from sendtrail.settings import Settings
 
 CONSUMERS = ("archiver", "router", "gap-monitor")
-SERVICES = (*CONSUMERS, "gateway")
+SERVICES = (*CONSUMERS, "gateway", "reconciler")
 
 
 def run_service(name: str, settings: Settings) -> None:

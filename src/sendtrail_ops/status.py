@@ -11,6 +11,7 @@ from sendtrail.settings import Mode, Settings
 from sendtrail.topics import Topics
 from sendtrail_gap_monitor.store import count_gaps
 from sendtrail_ops.services import CONSUMERS
+from sendtrail_reconciler.completeness import Completeness, read_completeness
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class DeploymentStatus:
     installed_at: datetime
     consumers: list[ConsumerStatus]
     gaps: dict[str, int]
+    completeness: Completeness
 
     def stale(self) -> list[str]:
         return [consumer.name for consumer in self.consumers if is_stale(consumer.watermark)]
@@ -35,8 +37,11 @@ class DeploymentStatus:
 def deployment_status(settings: Settings) -> DeploymentStatus:
     with connect_migrated(settings) as db:
         installation, gaps = read_installation(db), count_gaps(db)
+        completeness = read_completeness(db)
     consumers = consumer_statuses(settings)
-    return DeploymentStatus(installation.mode, installation.installed_at, consumers, gaps)
+    return DeploymentStatus(
+        installation.mode, installation.installed_at, consumers, gaps, completeness
+    )
 
 
 def consumer_statuses(settings: Settings) -> list[ConsumerStatus]:

@@ -1,1 +1,1 @@
-"""A local stand-in for Resend: sample events, signed and delivered as Resend would."""
+"""A local stand-in for Resend: its API, and its deliveries with switches to make them go wrong."""

@@ -22,12 +22,16 @@ def test_a_gap_is_raised_and_closed_across_restarts(deployment):
     wait_for(lambda: deployment.metric("gap-monitor", "gaps_open") == 2)
     del deployment.variables["SENDTRAIL_GAP_SLO"]  # The command judges as the monitor does.
     [gap] = deployment.report("gaps", "list", "--kind", "no_outcome")
-    assert datetime.now(UTC) - datetime.fromisoformat(gap.pop("since")) < timedelta(minutes=1)
+    since, opened_at = (datetime.fromisoformat(gap.pop(name)) for name in ("since", "opened_at"))
+    assert datetime.now(UTC) - since < timedelta(minutes=1)
+    assert opened_at - since == timedelta(seconds=1)
     assert gap == {
         "email_id": "e-1",
         "recipient": "ida@example.com",
         "tenant": "acme",
         "kind": "no_outcome",
+        "diagnosis": None,
+        "last_event": None,
     }
     assert deployment.report("gaps", "list", "--tenant", "other") == []
 

@@ -20,7 +20,7 @@ from sendtrail_gateway.publisher import Publisher
 from sendtrail_gateway.verification import Signature
 from sendtrail_local.ports import choose_ports
 from sendtrail_sandbox.delivery import signed_headers
-from sendtrail_sandbox.samples import Webhook
+from sendtrail_sandbox.model import Webhook
 from tests.support.deployment import Deployment
 from tests.support.up import still_running
 from tests.support.waiting import wait_for

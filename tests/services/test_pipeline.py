@@ -12,7 +12,7 @@ import pytest
 from sendtrail import formats
 from sendtrail.raw import MAX_BODY_BYTES
 from sendtrail_ops.services import SERVICES
-from sendtrail_sandbox.samples import Webhook
+from sendtrail_sandbox.model import Webhook
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES, Load, email_body, email_event, post, webhook
 
@@ -107,9 +107,11 @@ def test_replicas_come_and_go_under_load(deployment):
     deployment.assert_whole(load.posted)
 
 
-def test_every_service_has_health_json_logs_and_documented_metrics_that_start_at_zero(deployment):
+def test_every_service_has_health_json_logs_and_documented_metrics_that_start_at_zero(
+    deployment, resend
+):
     deployment.start(*SERVICES)
-    deployment.settle()
+    wait_for(lambda: deployment.metric("reconciler", "archive_complete_timestamp_seconds"))
     exposed = ""
     for service in SERVICES:
         url = deployment.metrics_url(service)

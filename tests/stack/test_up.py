@@ -52,10 +52,13 @@ def test_a_newcomer_sees_the_sandbox_work_and_then_goes_live_with_a_clean_slate(
     up.start()
     assert "SANDBOX" in up.output()
     up.wait_to_say("A gap is open")
-    assert all(words in up.output() for words in ("being archived", "being routed"))
+    assert all(words in up.output() for words in ("being archived", "being routed", "fetched back"))
+    wait_for(lambda: up.report("gaps", "list", "--diagnosis", "mail_stuck"))
     assert [gap["kind"] for gap in up.report("gaps", "list")] == ["no_outcome"]
     assert up.report("tail", "--stored")
     check_printed_commands(up)
+    [switches] = up.report("sandbox", "set", "--drop-replays", "1")
+    assert (switches["drop_replays"], switches["rate_limit"]) == (1, 10)
     assert "already running" in up.run("up").stderr
     samples = len(up.report("events", "list"))
     assert samples > 2000

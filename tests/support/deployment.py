@@ -32,6 +32,7 @@ from sendtrail_ops.access import Access
 from sendtrail_ops.acls import prefix_acls
 from sendtrail_ops.init import initialise
 from sendtrail_ops.services import CONSUMERS
+from sendtrail_reconciler.completeness import read_completeness
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET
 
@@ -92,6 +93,10 @@ class Observer:
     def archived(self):
         return dict(self.sql("SELECT event_id, body FROM sendtrail.events"))
 
+    def completeness(self):
+        with connect(self.settings) as db:
+            return read_completeness(db)
+
     def assert_routed_once(self, hooks):
         expected = defaultdict(set)
         for hook in hooks:
@@ -136,6 +141,19 @@ class Deployment(Observer):
     def init(self):
         initialise(self.settings)
         return self
+
+    def configure(self, **variables):
+        self.variables |= variables
+        self.settings = Settings.parse(self.variables)
+
+    def use(self, resend):
+        """Call this stand-in, and wait for nothing longer than need be."""
+        self.configure(
+            **resend.variables,
+            SENDTRAIL_RESEND_RATE="5000",
+            SENDTRAIL_RECONCILE_INTERVAL="0.5s",
+            SENDTRAIL_RECONCILE_PATIENCE="1s",
+        )
 
     def make_topic(self, name):
         """Make a topic with the broker's defaults, as an operator might."""

@@ -5,15 +5,15 @@ import http.client
 import json
 import threading
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 import aiohttp
 
 from sendtrail.raw import RawEvent
-from sendtrail_sandbox.delivery import deliver, signed_headers
-from sendtrail_sandbox.samples import Webhook
+from sendtrail_sandbox.delivery import signed_headers
+from sendtrail_sandbox.model import Webhook
 
 SECRET = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYX"
 SAMPLES = {
@@ -53,13 +53,26 @@ def post_once(port, hook, secret=SECRET):
     return request(port, hook.body, signed_headers(secret, hook))
 
 
+async def deliver(session, port, hook):
+    url = f"http://127.0.0.1:{port}/webhooks/resend"
+    for pause in (0, 0.1, 0.5, 1, 2, 4, 8):
+        await asyncio.sleep(pause)
+        with suppress(aiohttp.ClientError, TimeoutError):
+            headers = signed_headers(SECRET, hook)
+            async with session.post(url, data=hook.body, headers=headers) as response:
+                assert response.status == 200 or response.status >= 500, await response.text()
+                if response.status == 200:
+                    return
+    raise AssertionError("the gateway did not accept a webhook")
+
+
 def post(port, hooks, lanes=16):
     """Post webhooks, retrying each as Resend does until it gets its 200."""
     remaining = iter(hooks)
 
     async def lane(session):
         for hook in remaining:
-            await deliver(session, f"http://127.0.0.1:{port}/webhooks/resend", SECRET, hook)
+            await deliver(session, port, hook)
 
     async def post_all():
         async with aiohttp.ClientSession() as session:

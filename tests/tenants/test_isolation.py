@@ -167,7 +167,11 @@ def doctor(deployment):
     result = deployment.run("doctor", "--json")
     findings = [json.loads(line) for line in result.stdout.splitlines()]
     assert result.returncode == any(finding["result"] == "failed" for finding in findings)
-    return [(finding["result"], finding["detail"]) for finding in findings]
+    return [
+        (finding["result"], finding["detail"])
+        for finding in findings
+        if finding["check"] == "isolation"
+    ]
 
 
 def test_doctor_fails_where_the_prefix_is_open(deployment):

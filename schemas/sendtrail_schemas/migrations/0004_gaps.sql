@@ -6,6 +6,7 @@ CREATE TABLE sendtrail.deliveries (
     delayed_at       timestamptz,
     ended_at         timestamptz, -- any outcome
     answered_at      timestamptz, -- an outcome that proves a send: delivered or bounced
+    dismissed_at     timestamptz,
     email_id         text COLLATE "C" NOT NULL,
     recipient        text COLLATE "C" NOT NULL, -- empty when the event named nobody
     tenant           text COLLATE "C",
@@ -14,9 +15,9 @@ CREATE TABLE sendtrail.deliveries (
 
 CREATE INDEX deliveries_by_age ON sendtrail.deliveries (email_created_at);
 CREATE INDEX deliveries_without_outcome ON sendtrail.deliveries (least(sent_at, delayed_at))
-    WHERE ended_at IS NULL;
+    WHERE ended_at IS NULL AND dismissed_at IS NULL;
 CREATE INDEX deliveries_without_send ON sendtrail.deliveries (answered_at)
-    WHERE sent_at IS NULL AND answered_at IS NOT NULL;
+    WHERE sent_at IS NULL AND answered_at IS NOT NULL AND dismissed_at IS NULL;
 
 -- The running monitor's setting, so that every reader of the view judges as it does.
 CREATE TABLE sendtrail.gap_policy (
@@ -24,20 +25,26 @@ CREATE TABLE sendtrail.gap_policy (
     slo      interval NOT NULL
 );
 
+CREATE TABLE sendtrail.tenant_slos (
+    tenant text COLLATE "C" PRIMARY KEY,
+    slo    interval NOT NULL
+);
+
 CREATE VIEW sendtrail.gap_horizon AS
 SELECT watermark,
-       watermark - slo AS overdue_before,
+       watermark - least(slo, (SELECT min(slo) FROM sendtrail.tenant_slos)) AS overdue_before,
        greatest(installed_at, watermark - interval '45 days') AS oldest_email
 FROM sendtrail.watermarks, sendtrail.gap_policy, sendtrail.installation
 WHERE consumer = 'gap-monitor';
 
-CREATE VIEW sendtrail.gaps AS
+-- The waits that are past the shortest SLO of any tenant.
+CREATE VIEW sendtrail.long_waits AS
 SELECT email_id, recipient, tenant,
        CASE WHEN delayed_at + interval '14 hours' > (SELECT watermark FROM sendtrail.gap_horizon)
             THEN 'delayed' ELSE 'no_outcome' END AS kind,
        least(sent_at, delayed_at) AS since
 FROM sendtrail.deliveries AS waiting
-WHERE ended_at IS NULL
+WHERE ended_at IS NULL AND dismissed_at IS NULL
   AND least(sent_at, delayed_at) < (SELECT overdue_before FROM sendtrail.gap_horizon)
   AND email_created_at >= (SELECT oldest_email FROM sendtrail.gap_horizon)
   -- Any outcome ends a send that named nobody; one that names nobody ends an only recipient's wait.
@@ -48,9 +55,17 @@ WHERE ended_at IS NULL
 UNION ALL
 SELECT email_id, recipient, tenant, 'no_sent', answered_at
 FROM sendtrail.deliveries AS answered
-WHERE sent_at IS NULL
+WHERE sent_at IS NULL AND dismissed_at IS NULL
   AND answered_at < (SELECT overdue_before FROM sendtrail.gap_horizon)
   AND email_created_at >= (SELECT oldest_email FROM sendtrail.gap_horizon)
   -- Copied recipients have outcomes but are named in no send, so this is judged per email.
   AND NOT EXISTS (
       SELECT FROM sendtrail.deliveries WHERE email_id = answered.email_id AND sent_at IS NOT NULL);
+
+CREATE VIEW sendtrail.gaps AS
+SELECT * FROM (
+    SELECT email_id, recipient, tenant, kind, since,
+           since + coalesce(slo, (SELECT slo FROM sendtrail.gap_policy)) AS opened_at
+    FROM sendtrail.long_waits LEFT JOIN sendtrail.tenant_slos USING (tenant)
+) AS waits
+WHERE opened_at < (SELECT watermark FROM sendtrail.gap_horizon);

@@ -16,6 +16,11 @@ from sendtrail_archiver import store
 _FILL_LIMIT = 10_000
 _RECORDS = Counter("sendtrail_archiver_records", "Raw records, by what became of them.", ["result"])
 _ARCHIVED, _DUPLICATE = _RECORDS.labels("archived"), _RECORDS.labels("duplicate")
+_EMAILS = Counter("sendtrail_archiver_email_events", "New events of these types.", ["type"])
+_EMAILS_BY_TYPE = {
+    name: _EMAILS.labels(name)
+    for name in ("email.sent", "email.delivered", "email.bounced", "email.complained")
+}
 
 
 class Archiver(Stage):
@@ -31,14 +36,21 @@ class Archiver(Stage):
             # COPY is the fastest way in but cannot skip a conflict, hence the look-up. Should a
             # replica get in between, the primary key fails the batch and it is read again.
             archived = store.already_archived(db, [raw.event_id for raw in events])
-            new = [raw for raw in events if raw.event_id not in archived]
-            store.add(db, (_read(raw, tenancy) for raw in new))
+            new = [_read(raw, tenancy) for raw in events if raw.event_id not in archived]
+            store.add(db, new)
+        _count_emails(new)
         _ARCHIVED.inc(len(new))
         _DUPLICATE.inc(len(batch.events) - len(new))
 
     def upkeep(self, db: Database, watermark: datetime) -> None:
         with transaction(db):
             store.fill_tenants(db, fills.take_archived(db, _FILL_LIMIT))
+
+
+def _count_emails(events: list[Event | RawEvent]) -> None:
+    types = [e.type for e in events if isinstance(e, Event) and e.raw.source != "backfill"]
+    for event_type, counter in _EMAILS_BY_TYPE.items():
+        counter.inc(types.count(event_type))
 
 
 def _read(raw: RawEvent, tenancy: Tenancy) -> Event | RawEvent:

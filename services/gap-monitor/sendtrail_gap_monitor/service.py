@@ -15,7 +15,7 @@ from sendtrail_gap_monitor import store
 from sendtrail_gap_monitor.deliveries import deliveries_in
 
 _OPEN = Gauge("sendtrail_gaps_open", "Gaps that are open at the watermark.", ["kind"])
-_OPEN_BY_KIND = {kind: _OPEN.labels(kind) for kind in get_args(store.Kind)}
+_LONGEST = Gauge("sendtrail_gaps_longest_open_seconds", "How long the oldest is open.", ["kind"])
 _SLO = Gauge("sendtrail_gap_slo_seconds", "How long a send may go without an outcome.")
 
 
@@ -26,6 +26,9 @@ class GapMonitor(Stage):
         self._settings = settings
         self._rules = RuleBook(settings.tenant_tag)
         _SLO.set(settings.gap_slo.total_seconds())
+        for kind in get_args(store.Kind):
+            _OPEN.labels(kind)
+            _LONGEST.labels(kind)
 
     def start(self, db: Database) -> None:
         store.set_slo(db, self._settings.gap_slo)
@@ -36,8 +39,9 @@ class GapMonitor(Stage):
 
     def upkeep(self, db: Database, watermark: datetime) -> None:
         store.tidy(db)
-        for kind, count in store.count_gaps(db).items():
-            _OPEN_BY_KIND[kind].set(count)
+        for kind, (count, longest) in store.survey_gaps(db).items():
+            _OPEN.labels(kind).set(count)
+            _LONGEST.labels(kind).set(longest.total_seconds())
 
 
 def _readable(batch: Batch, tenancy: Tenancy) -> Iterator[Event]:

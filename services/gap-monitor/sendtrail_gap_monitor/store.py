@@ -1,12 +1,13 @@
 """The store of deliveries. The view `sendtrail.gaps` says which of them are gaps."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Literal, get_args
 
 import msgspec
 
-from sendtrail.database import Database, Row, select_matching, transaction
+from sendtrail.database import Database, Row, fill_in_matching, select_matching, transaction
 from sendtrail_gap_monitor.deliveries import Delivery
 
 Kind = Literal["no_outcome", "no_sent", "delayed"]
@@ -41,11 +42,37 @@ _SHARE_SENDS = """
     SET sent_at = (SELECT min(sent_at) FROM sendtrail.deliveries WHERE email_id = copied.email_id)
     WHERE ctid = ANY(ARRAY(
         SELECT ctid FROM sendtrail.deliveries AS answered
-        WHERE sent_at IS NULL AND answered_at < (SELECT overdue_before FROM sendtrail.gap_horizon)
+        WHERE sent_at IS NULL AND dismissed_at IS NULL
+          AND answered_at < (SELECT overdue_before FROM sendtrail.gap_horizon)
           AND EXISTS (SELECT FROM sendtrail.deliveries
                       WHERE email_id = answered.email_id AND sent_at IS NOT NULL)
         LIMIT %s FOR UPDATE SKIP LOCKED))
 """
+
+
+@dataclass(frozen=True)
+class Filter:
+    tenant: str | None = None
+    kind: str | None = None
+    diagnosis: str | None = None
+    email_ids: list[str] | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    opened_before: datetime | None = None
+
+    def conditions(self) -> dict[str, object]:
+        return {
+            "tenant = %s": self.tenant,
+            "kind = %s": self.kind,
+            "diagnosis = %s": self.diagnosis,
+            "email_id = ANY(%s)": self.email_ids,
+            "since >= %s": self.since,
+            "since < %s": self.until,
+            "opened_at < %s": self.opened_before,
+        }
+
+
+EVERY_GAP = Filter()
 
 
 def record(db: Database, deliveries: Sequence[Delivery]) -> None:
@@ -69,15 +96,57 @@ def tidy(db: Database) -> None:
         db.execute(_SHARE_SENDS, [_UPKEEP_LIMIT])
 
 
-def count_gaps(db: Database) -> dict[str, int]:
+def set_tenant_slo(db: Database, tenant: str, slo: timedelta | None) -> None:
+    with db.transaction():
+        db.execute("DELETE FROM sendtrail.tenant_slos WHERE tenant = %s", [tenant])
+        if slo:
+            query = "INSERT INTO sendtrail.tenant_slos VALUES (%s, make_interval(secs => %s))"
+            db.execute(query, [tenant, slo.total_seconds()])
+
+
+def list_slos(db: Database) -> list[Row]:
+    """Return the SLO for all, with no tenant, and then the tenants' own."""
+    query = """
+        SELECT NULL AS tenant, slo FROM sendtrail.gap_policy
+        UNION ALL SELECT tenant, slo FROM sendtrail.tenant_slos ORDER BY tenant NULLS FIRST
+    """
+    return list(select_matching(db, query, {}, None))
+
+
+def survey_gaps(db: Database) -> dict[str, tuple[int, timedelta]]:
+    """Return for each kind how many are open, and for how long the oldest has been."""
     with transaction(db):
-        counted = db.execute("SELECT kind, count(*) FROM sendtrail.gaps GROUP BY kind").fetchall()
+        rows = db.execute("""
+            SELECT kind, count(*), (SELECT watermark FROM sendtrail.gap_horizon) - min(opened_at)
+            FROM sendtrail.gaps GROUP BY kind
+        """)
+        found = {kind: (count, longest) for kind, count, longest in rows}
+    return {kind: found.get(kind, (0, timedelta())) for kind in get_args(Kind)}
+
+
+def list_gaps(db: Database, limit: int | None = None, chosen: Filter = EVERY_GAP) -> Iterator[Row]:
+    """Yield the open gaps, oldest first."""
+    query = """
+        SELECT * FROM sendtrail.diagnosed_gaps WHERE {matching} ORDER BY since, email_id, recipient
+    """
+    return select_matching(db, query, chosen.conditions(), limit)
+
+
+def count_gaps(db: Database, chosen: Filter = EVERY_GAP) -> dict[str, int]:
+    query = "SELECT kind, count(*) FROM sendtrail.diagnosed_gaps WHERE {matching} GROUP BY kind"
+    with transaction(db):
+        counted = db.execute(*fill_in_matching(query, chosen.conditions())).fetchall()
     return dict.fromkeys(get_args(Kind), 0) | dict(counted)
 
 
-def list_gaps(
-    db: Database, limit: int | None = None, *, tenant: str | None = None, kind: str | None = None
-) -> Iterator[Row]:
-    """Yield the open gaps, oldest first."""
-    query = "SELECT * FROM sendtrail.gaps WHERE {matching} ORDER BY since, email_id, recipient"
-    return select_matching(db, query, {"tenant = %s": tenant, "kind = %s": kind}, limit)
+def dismiss_gaps(db: Database, chosen: Filter) -> int:
+    """End gaps for good, and return how many."""
+    # Locked in the order in which the monitor writes, so that the two cannot deadlock.
+    query = """
+        UPDATE sendtrail.deliveries SET dismissed_at = now() WHERE (email_id, recipient) IN (
+            SELECT email_id, recipient FROM sendtrail.deliveries WHERE (email_id, recipient) IN (
+                SELECT email_id, recipient FROM sendtrail.diagnosed_gaps WHERE {matching})
+            ORDER BY email_id, recipient FOR UPDATE)
+    """
+    with transaction(db):
+        return db.execute(*fill_in_matching(query, chosen.conditions())).rowcount

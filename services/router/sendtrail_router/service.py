@@ -18,7 +18,11 @@ from sendtrail_router.records import Record, Result
 from sendtrail_router.routing import Routing
 
 _RECORDS = Counter("sendtrail_router_records", "Records, by what they became.", ["topic", "result"])
-_RESULTS = ["duplicate", *(result for part in get_args(Result) for result in get_args(part))]
+_RESULTS = [
+    "backfill",
+    "duplicate",
+    *(result for part in get_args(Result) for result in get_args(part)),
+]
 # By then the archive answers for them.
 _CAUSES_KEPT = timedelta(days=14)
 
@@ -48,7 +52,9 @@ class Router(Stage):
 
     def handle(self, batch: Batch, db: Database) -> None:
         # The commits come in an order that is safe to die in: docs/design.md goes through it.
-        claimed = self._claim(db, batch)
+        # A backfilled event is left unclaimed too, in case it still comes as a webhook.
+        routable = [raw for raw in batch.events if raw.source != "backfill" or raw.replayed]
+        claimed = self._claim(db, replace(batch, events=routable))
         if partitions := {raw.partition for raw in batch.events} - self._settled_partitions:
             strays.forget_unsettled(db, batch)
             self._settled_partitions |= partitions
@@ -62,7 +68,8 @@ class Router(Stage):
             results = self._output.commit(self._records(routing, claimed), batch)
         batch.store_positions(db)
 
-        self._counters["duplicate"].inc(len(batch.events) - len(claimed))
+        self._counters["backfill"].inc(len(batch.events) - len(routable))
+        self._counters["duplicate"].inc(len(routable) - len(claimed))
         for result, count in results.items():
             self._counters[result].inc(count)
 

@@ -7,6 +7,7 @@ import psycopg
 import structlog
 from confluent_kafka import KafkaException
 
+from sendtrail.chores import Chore
 from sendtrail.cluster import Cluster
 from sendtrail.consuming import positions
 from sendtrail.consuming.metrics import LoopMetrics
@@ -27,7 +28,6 @@ log = structlog.get_logger()
 _GATHER_FACTOR, _LONGEST_GATHER = 2, 0.5
 _FEWEST_RECORDS, _MOST_RECORDS = 100, 10_000
 _SURVEY_SECONDS = 1.0
-_UPKEEP_SHARE = 0.1  # of the loop's time, at most
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _STUCK_SECONDS = 90.0
 _EXPECTED_FAILURES = (KafkaException, psycopg.OperationalError, SendtrailError)
@@ -49,7 +49,8 @@ class BatchLoop:
         self._batch_limit = _MOST_RECORDS
         self._pause = _FIRST_PAUSE
         self._turned_at = time.monotonic()
-        self._retry_at = self._survey_at = self._upkeep_at = 0.0
+        self._retry_at = self._survey_at = 0.0
+        self._upkeep = Chore(stage.upkeep)
 
     def is_alive(self) -> bool:
         return time.monotonic() - self._turned_at < _STUCK_SECONDS
@@ -137,11 +138,9 @@ class BatchLoop:
         if self._reader.reading and topic.id != self._topic_id:
             raise SendtrailError(f"{self._topic} was deleted and made anew.")
         watermark = self._tracker.update(db, noted_at, topic)
-        now = time.monotonic()
-        self._survey_at = now + _SURVEY_SECONDS
-        if watermark and now >= self._upkeep_at:
-            self._stage.upkeep(db, watermark)
-            self._upkeep_at = now + (time.monotonic() - now) / _UPKEEP_SHARE
+        self._survey_at = time.monotonic() + _SURVEY_SECONDS
+        if watermark:
+            self._upkeep(db, watermark)
 
     def _back_off(self, error: Exception) -> None:
         surprise = not isinstance(error, _EXPECTED_FAILURES)

@@ -1,5 +1,6 @@
 """The store of consumers' positions and watermarks. Both only ever rise."""
 
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -97,6 +98,16 @@ def read_watermark(db: Database, consumer: str) -> datetime | None:
     query = "SELECT watermark FROM sendtrail.watermarks WHERE consumer = %s"
     row = db.execute(query, [consumer]).fetchone()
     return row[0] if row else None
+
+
+def await_watermark(db: Database, consumer: str, moment: datetime, seconds: float) -> bool:
+    """Give the consumer time to handle all that came before the moment. Return whether it has."""
+    deadline = time.monotonic() + seconds
+    while not ((watermark := read_watermark(db, consumer)) and watermark >= moment):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.1)
+    return True
 
 
 def is_stale(watermark: datetime | None) -> bool:

@@ -1,42 +1,11 @@
 import sys
-from dataclasses import asdict
 from itertools import islice
 from typing import Annotated, Any
 
 import typer
 
 from sendtrail_cli.options import Json
-from sendtrail_cli.output import note, plain, print_json, progress
-
-
-def simulate(
-    emails: Annotated[int, typer.Option(min=1, help="How many emails.")] = 100,
-    tenants: Annotated[int, typer.Option(min=1, max=100_000, help="Over how many tenants.")] = 3,
-    lose: Annotated[int, typer.Option(min=0, help="How many of them get no outcome.")] = 0,
-    repeat: Annotated[float, typer.Option(min=0, max=1, help="Share of events sent twice.")] = 0.1,
-    rate: Annotated[float | None, typer.Option(min=0.01, help="Emails a second, at most.")] = None,
-    trickle: Annotated[
-        bool, typer.Option("--trickle", help="Play on until stopped, slowly, losing one outcome.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Post signed sample traffic to a sandbox."""
-    from sendtrail.environment import load_settings
-    from sendtrail_sandbox import simulation
-
-    if trickle:
-        plan = simulation.Plan(None, tenants, lose or 1, repeat, rate or 0.5)
-    else:
-        plan = simulation.Plan(emails, tenants, lose, repeat, rate)
-    with progress("Emails", plan.emails) as advance:
-        played = simulation.simulate(load_settings(), plan, advance)
-    if as_json:
-        print_json(asdict(played))
-    else:
-        print(
-            f"Posted {played.events} events of {played.emails} emails, {played.repeats} of them "
-            f"twice. Emails left without an outcome: {played.lost_outcomes}."
-        )
+from sendtrail_cli.output import note, plain, print_json
 
 
 def tail(

@@ -1,8 +1,6 @@
-"""Checking a deployment's set-up. Each finding comes with its cure."""
+"""Whether the broker keeps tenants apart."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 from sendtrail import tenants
 from sendtrail.invocation import command
@@ -19,21 +17,14 @@ from sendtrail_ops.acls import (
     reader_acls,
     service_principals,
 )
+from sendtrail_ops.doctor.finding import Finding
 
 
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    result: Literal["ok", "warning", "failed"]
-    detail: str
-    cure: str | None = None
-
-
-def examine(settings: Settings) -> list[Finding]:
+def check_isolation(settings: Settings) -> Iterator[Finding]:
     passed = Finding(
         "isolation", "ok", f"{settings.topic_prefix}.* is closed to all but the services."
     )
-    return list(_isolation(settings)) or [passed]
+    yield from list(_isolation(settings)) or [passed]
 
 
 def _isolation(settings: Settings) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Kafka clients that we did not write. Run as a program, it installs what they need."""
+"""Other people's programs that the slow tests use. Run as a program, it installs them."""
 
 import shutil
 import subprocess
@@ -12,6 +12,16 @@ def java_can_compile():
     return "jdk.compiler" in modules.stdout
 
 
+def find_alertmanager():
+    return shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
+
+
+PROMETHEUS = Prerequisite(
+    "Prometheus", lambda: shutil.which("promtool"), apt="prometheus", brew="prometheus"
+)
+ALERTMANAGER = Prerequisite(
+    "Alertmanager", find_alertmanager, apt="prometheus-alertmanager", brew="alertmanager"
+)
 KCAT = Prerequisite("kcat", lambda: shutil.which("kcat"), apt="kcat", brew="kcat")
 JDK = Prerequisite(
     "a JDK",
@@ -21,4 +31,4 @@ JDK = Prerequisite(
 )
 
 if __name__ == "__main__":
-    ensure([KCAT, JDK, MAVEN], assume_yes="--yes" in sys.argv)
+    ensure([KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER], assume_yes="--yes" in sys.argv)

@@ -1,0 +1,127 @@
+"""Which webhook is ours, and the store of how it was last seen."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from sendtrail.database import Database, take_turn, transaction
+from sendtrail.errors import SendtrailError
+from sendtrail.installation import read_installation
+from sendtrail.resend.client import Resend, ResendError
+from sendtrail.resend.webhooks import Webhook, find_ours, get_webhook
+from sendtrail.settings import WEBHOOK_SECRET, Settings
+from sendtrail_reconciler import checkpoint, unprovable
+
+
+class NoWebhookError(SendtrailError):
+    def __init__(self) -> None:
+        super().__init__(f"No webhook of this Resend account has a secret of {WEBHOOK_SECRET}.")
+
+
+@dataclass(frozen=True)
+class Watched:
+    id: str
+    seen_at: datetime
+    enabled: bool
+    unsubscribed: list[str]
+    secret_held: bool
+    ids_match: bool
+    unanswered_replays: int
+
+
+def read_watched(db: Database) -> Watched | None:
+    row = db.execute("""
+        SELECT id, seen_at, enabled, unsubscribed, secret_held, ids_match, unanswered_replays
+        FROM sendtrail.webhook
+    """).fetchone()
+    return Watched(*row) if row else None
+
+
+def identify(resend: Resend, secrets: list[str], watched: Watched | None) -> Webhook | None:
+    """Return the webhook whose secret we hold, or else the one that we held it for."""
+    known = None
+    try:
+        known = get_webhook(resend, watched.id) if watched else None
+    except ResendError as error:
+        if not error.is_not_found:
+            raise
+    if known and known.is_signed_by(secrets):
+        return known
+    return next(iter(find_ours(resend, secrets)), known)
+
+
+def look(db: Database, resend: Resend, settings: Settings) -> Webhook:
+    """Ask Resend for our webhook, and record what it is like now."""
+    asked_at = datetime.now(UTC)
+    webhook = identify(resend, settings.held_secrets(), read_watched(db))
+    if not webhook:
+        raise NoWebhookError
+    record(db, webhook, settings.held_secrets(), asked_at)
+    return webhook
+
+
+def record(db: Database, webhook: Webhook, secrets: list[str], seen_at: datetime) -> None:
+    with transaction(db):
+        take_turn(db, "webhook")
+        before = read_watched(db)
+        if before and before.id == webhook.id:
+            last_sound = before.seen_at
+        else:
+            last_sound = _adopt(db, webhook, is_first=not before)
+        db.execute(
+            """
+            UPDATE sendtrail.webhook SET seen_at = %s, enabled = %s, unsubscribed = %s,
+                                         secret_held = coalesce(%s, secret_held)
+            """,
+            [
+                *(seen_at, webhook.enabled, webhook.unsubscribed),
+                webhook.is_signed_by(secrets) if secrets else None,
+            ],
+        )
+        unprovable.follow(db, "disabled", lasts=not webhook.enabled, since=last_sound)
+        unprovable.follow(db, "unsubscribed", lasts=bool(webhook.unsubscribed), since=last_sound)
+
+
+def _adopt(db: Database, webhook: Webhook, *, is_first: bool) -> datetime:
+    """Begin to watch a webhook, and return the time from which its list counts."""
+    db.execute("DELETE FROM sendtrail.webhook")
+    db.execute(
+        """
+        INSERT INTO sendtrail.webhook (id, seen_at, enabled, unsubscribed, secret_held)
+        VALUES (%s, now(), true, '{}', true)
+        """,
+        [webhook.id],
+    )
+    covered = read_installation(db).installed_at if is_first else checkpoint.checked_until(db)
+    if not is_first and covered < webhook.created_at:
+        unprovable.add(db, "no_webhook", covered, webhook.created_at)
+    floor = max(covered, webhook.created_at)
+    checkpoint.begin_at(db, floor)
+    return floor
+
+
+def note_ids_match(db: Database) -> None:
+    if db.execute("UPDATE sendtrail.webhook SET ids_match = true WHERE NOT ids_match").rowcount:
+        checkpoint.resume(db)
+
+
+def note_replay(db: Database, *, arrived: bool) -> None:
+    db.execute(
+        """
+        UPDATE sendtrail.webhook
+        SET unanswered_replays = CASE WHEN %s THEN 0 ELSE unanswered_replays + 1 END
+        """,
+        [arrived],
+    )
+
+
+def take_probe(db: Database, every: timedelta) -> bool:
+    """Whether it is time to try again if replays arrive. Only one caller hears yes."""
+    query = """
+        UPDATE sendtrail.webhook SET probed_at = now()
+        WHERE probed_at IS NULL OR probed_at < now() - %s
+    """
+    return db.execute(query, [every]).rowcount > 0
+
+
+def allow_probe(db: Database) -> None:
+    db.execute("UPDATE sendtrail.webhook SET probed_at = NULL")

@@ -1,0 +1,45 @@
+"""Putting events on a topic from anywhere but the gateway."""
+
+from collections.abc import Iterable
+
+from confluent_kafka import KafkaError, KafkaException
+
+from sendtrail.cluster import Cluster
+from sendtrail.errors import SendtrailError
+from sendtrail.kafka import make_producer
+from sendtrail.raw import Headers
+from sendtrail.settings import Settings
+
+_DELIVERY_SECONDS = 15
+
+
+class Outbox:
+    def __init__(self, settings: Settings, topic: str, partition: int = -1) -> None:
+        """Without a partition, each event goes to the one of its id."""
+        self._topic, self._partition = topic, partition
+        Cluster(settings).state_of(topic)  # fails at once, and clearly, if it is not there
+        errors: list[KafkaError] = []
+        self._errors = errors
+        self._producer = make_producer(
+            settings,
+            defaults={"linger.ms": 1000, "message.timeout.ms": _DELIVERY_SECONDS * 1000},
+            required={
+                "delivery.report.only.error": True,
+                "on_delivery": lambda error, _: errors.append(error),
+            },
+        )
+
+    def send(self, events: Iterable[tuple[str, bytes, Headers]]) -> None:
+        """Send ids with their bodies and headers. Return once Kafka has them all."""
+        self._errors.clear()
+        try:
+            for event_id, body, headers in events:
+                self._producer.produce(
+                    self._topic, body, event_id, self._partition, headers=headers
+                )
+            unsent = self._producer.flush(_DELIVERY_SECONDS + 5)
+        except KafkaException as failure:
+            raise SendtrailError(f"Kafka: {failure.args[0].str()}") from None
+        if unsent or self._errors:
+            cause = self._errors[0].str() if self._errors else "it did not answer"
+            raise SendtrailError(f"Kafka did not take the events: {cause}")

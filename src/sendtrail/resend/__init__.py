@@ -1,0 +1,1 @@
+"""Resend's REST API, called within a share of the account's rate limit."""

@@ -1,0 +1,111 @@
+"""Requests to Resend. Its SDK is not used: that has one key for the whole process and no pacing."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from importlib.metadata import version
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from sendtrail.errors import SendtrailError
+from sendtrail.resend.pace import Pace
+from sendtrail.settings import API_KEY, Settings
+from sendtrail.text import storable
+
+_Answer = TypeVar("_Answer")
+_TIMEOUT = 10.0
+_READ_PAUSES = (0.5, 1, 2, 4)
+_MOST_429S = 20
+
+
+class Instant(datetime):
+    """A time in any of Resend's spellings. msgspec's own reader refuses the offset `+00`."""
+
+
+class ResendError(SendtrailError):
+    def __init__(self, status: int, name: str, message: str) -> None:
+        """The status is 0 if no answer came."""
+        self.status, self.name = status, name
+        self.refuses_key = status in (401, 403) or (status == 400 and "api key" in message.lower())
+        cause = f"answered {status} {name}" if status else "did not answer"
+        advice = f" Check {API_KEY}: it needs full access." if self.refuses_key else ""
+        super().__init__(storable(f"Resend {cause}: {message.rstrip('.')}.{advice}", 500))
+
+    @property
+    def is_not_found(self) -> bool:
+        return (self.status, self.name) == (404, "not_found")
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (0, 429) or self.status >= 500
+
+
+class _Problem(msgspec.Struct):
+    name: str = "error"
+    message: str = "it gave no reason"
+
+
+class Resend:
+    def __init__(self, settings: Settings, pace: Pace) -> None:
+        url, key = settings.resend_access()
+        self._pace = pace
+        self._http = httpx.Client(
+            base_url=url,
+            headers={
+                "authorization": f"Bearer {key}",
+                "user-agent": f"sendtrail/{version('sendtrail')}",
+            },
+            timeout=_TIMEOUT,
+            trust_env=url.startswith("https:"),  # A proxy must not see the key in the clear.
+        )
+        self.clock = datetime.now(UTC)  # Resend's, at its last answer, rounded down to a second
+
+    def close(self) -> None:
+        self._http.close()
+
+    def get(self, kind: type[_Answer], *path: str, **query: str | int | None) -> _Answer:
+        """Read, and try again for a few seconds if the failure may pass."""
+        given = {name: value for name, value in query.items() if value is not None}
+        for pause in _READ_PAUSES:
+            try:
+                return self.call("GET", kind, *path, params=given)
+            except ResendError as error:
+                if not error.may_pass:
+                    raise
+            self._pace.sleep(pause)
+        return self.call("GET", kind, *path, params=given)
+
+    def call(self, method: str, kind: type[_Answer], *path: str, **request: Any) -> _Answer:
+        """Make a request. It is repeated only after a 429, which means that it had no effect."""
+        url = "/".join(quote(part, safe="") for part in path)
+        for _ in range(_MOST_429S):
+            self._pace.wait_for_turn()
+            try:
+                response = self._http.request(method, url, **request)
+            except httpx.HTTPError as error:
+                raise ResendError(0, "", str(error) or type(error).__name__) from None
+            self._pace.heed(response.status_code, response.headers)
+            if response.status_code != 429:
+                break
+        with suppress(ValueError):
+            self.clock = parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC)
+        return _read(response, kind)
+
+
+def _read(response: httpx.Response, kind: type[_Answer]) -> _Answer:
+    problem = _Problem()
+    try:
+        if response.is_success:
+            return msgspec.json.decode(response.content, type=kind, dec_hook=_read_instant)
+        problem = msgspec.json.decode(response.content, type=_Problem)
+    except (RecursionError, ValueError) as error:
+        problem = _Problem("unreadable", f"its answer cannot be read ({error})")
+    raise ResendError(response.status_code, problem.name, problem.message)
+
+
+def _read_instant(_kind: type, text: str) -> Instant:
+    instant = Instant.fromisoformat(text)
+    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)

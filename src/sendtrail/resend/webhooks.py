@@ -1,0 +1,98 @@
+"""The account's webhooks, and the events that Resend keeps for each."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Generic, TypeVar
+
+import msgspec
+
+from sendtrail.errors import SendtrailError
+from sendtrail.raw import MAX_BODY_BYTES
+from sendtrail.resend.client import Instant, Resend
+from sendtrail.resend.event_types import LIFECYCLE
+
+PAGE_SIZE = 100
+RETENTION = timedelta(days=30)
+
+_Item = TypeVar("_Item")
+
+
+class Page(msgspec.Struct, Generic[_Item]):
+    data: list[_Item]  # newest first
+    has_more: bool = False
+
+
+class Webhook(msgspec.Struct):
+    id: str
+    endpoint: str
+    created_at: Instant
+    status: str
+    events: list[str] | None = None  # None is no filter, to Svix, which delivers for Resend
+    signing_secret: str | None = None  # not in the list
+
+    @property
+    def enabled(self) -> bool:
+        return self.status == "enabled"
+
+    @property
+    def unsubscribed(self) -> list[str]:
+        return [] if self.events is None else [t for t in LIFECYCLE if t not in self.events]
+
+    def is_signed_by(self, secrets: Sequence[str]) -> bool:
+        return _bare(self.signing_secret or "") in map(_bare, secrets)
+
+
+class Listed(msgspec.Struct, gc=False):
+    id: str
+    type: str
+    created_at: Instant
+    status: str
+
+
+class _Fetched(msgspec.Struct):
+    payload: msgspec.Raw
+
+
+def list_webhooks(resend: Resend) -> list[Webhook]:
+    return resend.get(Page[Webhook], "webhooks").data  # With no limit it gives them all.
+
+
+def get_webhook(resend: Resend, webhook_id: str) -> Webhook:
+    return resend.get(Webhook, "webhooks", webhook_id)
+
+
+def find_ours(resend: Resend, secrets: Sequence[str]) -> list[Webhook]:
+    """Return the webhooks whose secrets these are, in the order of the secrets."""
+    known = [get_webhook(resend, listed.id) for listed in list_webhooks(resend)] if secrets else []
+    ours = {hook.id: hook for secret in secrets for hook in known if hook.is_signed_by([secret])}
+    return list(ours.values())
+
+
+def events_after(resend: Resend, webhook_id: str, cursor: str | None) -> Page[Listed]:
+    return resend.get(Page[Listed], "webhooks", webhook_id, "events", limit=PAGE_SIZE, after=cursor)
+
+
+def event_pages(resend: Resend, webhook_id: str) -> Iterator[list[Listed]]:
+    page = events_after(resend, webhook_id, None)
+    while page.data:
+        yield page.data
+        if not page.has_more:
+            return
+        page = events_after(resend, webhook_id, page.data[-1].id)
+
+
+def replay_event(resend: Resend, webhook_id: str, event_id: str) -> None:
+    """Have Resend try one more delivery of the event."""
+    resend.call("POST", object, "webhooks", webhook_id, "events", event_id, "replay")
+
+
+def fetch_payload(resend: Resend, webhook_id: str, event_id: str) -> bytes:
+    """Return the event's body as Resend spells it now: not signed, nor the original bytes."""
+    payload = bytes(resend.get(_Fetched, "webhooks", webhook_id, "events", event_id).payload)
+    if not payload.startswith(b"{") or len(payload) > MAX_BODY_BYTES:
+        raise SendtrailError(f"Resend's payload for {event_id} is no JSON object of up to 2 MiB.")
+    return payload
+
+
+def _bare(secret: str) -> str:
+    return secret.removeprefix("whsec_").rstrip("=")
