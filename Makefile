@@ -12,12 +12,13 @@ YES := $$(test -t 0 || echo --yes)
 run: .venv/installed
 	@exec $(BIN)/sendtrail up $(YES) $(ARGS)
 
+# Tests mostly wait, so more run at once than there may be cores. The slow ones wait less.
 test: setup
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 3 -m "not slow" $(ARGS)
 
 test-full: setup
 	@$(BIN)/python -m tests.support.programs $(YES)
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from sendtrail.service import webhook_url
-from sendtrail_local.ports import choose_ports
 from sendtrail_local.servers import install, start_servers
 from sendtrail_local.supervisor import Supervisor
 from tests.support.containers import container_servers
 from tests.support.deployment import Deployment
+from tests.support.ports import free_ports
 from tests.support.resend import Resend
 from tests.support.webhooks import SECRET
 
@@ -50,7 +50,7 @@ def servers(request):
         return
     install(assume_yes=False)
     with tempfile.TemporaryDirectory() as folder, closing(Supervisor(Path(folder))) as supervisor:
-        yield start_servers(supervisor, Path(folder), choose_ports(0))
+        yield start_servers(supervisor, Path(folder), free_ports())
 
 
 @pytest.fixture

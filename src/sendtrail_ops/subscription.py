@@ -55,7 +55,7 @@ def sync_webhook(settings: Settings, url: str, webhook_id: str | None, *, dry_ru
         changes = _changes(webhook, url)
         if changes and not dry_run:
             _note_lapse(settings, webhook, asked_at)
-            resend.call("PATCH", object, "webhooks", webhook.id, json=changes)
+            resend.call("PATCH", msgspec.Raw, "webhooks", webhook.id, json=changes)
     held = webhook.is_signed_by(settings.held_secrets())
     return Synced(
         "update" if changes else "none",

@@ -160,7 +160,9 @@ def test_with_every_event_lost_a_few_replays_establish_the_match(deployment, res
 def test_a_gap_brings_the_next_pass_forward_and_a_restart_forgets_nothing(deployment, resend):
     deployment.configure(SENDTRAIL_RECONCILE_INTERVAL="1h", SENDTRAIL_GAP_SLO="0.5s")
     deployment.start("gateway", "archiver", "gap-monitor", "reconciler")
-    wait_for(lambda: deployment.sql("SELECT FROM sendtrail.checkpoint WHERE last_began_at < now()"))
+    wait_for(
+        lambda: deployment.sql("SELECT 1 FROM sendtrail.checkpoint WHERE last_began_at < now()")
+    )
     resend.switch(drop_replays=1)
     resend.play("sent", email=(email := resend.new_email()))
     [outcome] = resend.play("delivered", email=email, drop=1)
@@ -223,9 +225,8 @@ def test_the_service_outlasts_its_database(deployment, resend):
     deployment.start("gateway", "archiver", "reconciler")
     resend.emails(1)
     deployment.on_server(f"ALTER DATABASE {deployment.name} ALLOW_CONNECTIONS false")
-    deployment.on_server(
-        f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{deployment.name}'"
-    )
+    ours = f"pg_stat_activity WHERE datname = '{deployment.name}'"
+    deployment.on_server(f"SELECT pg_terminate_backend(pid) FROM {ours}")
     wait_for(lambda: not deployment.is_ready("reconciler"))
     lost = resend.emails(2, drop=1)
     deployment.on_server(f"ALTER DATABASE {deployment.name} ALLOW_CONNECTIONS true")

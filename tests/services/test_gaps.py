@@ -80,6 +80,9 @@ def test_no_outcome_inside_the_slo_is_a_gap_that_a_late_outcome_closes(monitor):
             "tenant": "acme",
             "kind": "no_outcome",
             "since": START,
+            "opened_at": minute(SLO),
+            "last_event": None,
+            "diagnosis": None,
         }
     ]
     monitor.hear("delivered", at=60)

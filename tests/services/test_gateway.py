@@ -18,10 +18,10 @@ from sendtrail.raw import MAX_BODY_BYTES
 from sendtrail.settings import Settings
 from sendtrail_gateway.publisher import Publisher
 from sendtrail_gateway.verification import Signature
-from sendtrail_local.ports import choose_ports
 from sendtrail_sandbox.delivery import signed_headers
 from sendtrail_sandbox.model import Webhook
 from tests.support.deployment import Deployment
+from tests.support.ports import free_ports
 from tests.support.up import still_running
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET, email_event, post, post_once, request, webhook
@@ -183,7 +183,7 @@ def test_idle_connections_cannot_use_up_the_files(deployment):
 
 @pytest.mark.slow
 def test_with_kafka_away_it_answers_503_in_time_and_in_bounded_memory(deployment):
-    nowhere = f"127.0.0.1:{choose_ports(0).gateway}"
+    nowhere = f"127.0.0.1:{free_ports().gateway}"
     deployment.start("gateway", wait=False, SENDTRAIL_KAFKA_BOOTSTRAP_SERVERS=nowhere)
     wait_for(lambda: "listening" in deployment.log("gateway"))
     assert request(deployment.port, method="GET", path="/healthz") == 200

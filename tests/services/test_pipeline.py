@@ -11,7 +11,7 @@ import pytest
 
 from sendtrail import formats
 from sendtrail.raw import MAX_BODY_BYTES
-from sendtrail_ops.services import SERVICES
+from sendtrail_ops.services import CONSUMERS, SERVICES
 from sendtrail_sandbox.model import Webhook
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES, Load, email_body, email_event, post, webhook
@@ -83,9 +83,9 @@ def test_whatever_was_signed_passes_every_stage(deployment):
 
 
 def test_kill_9_of_each_service_under_load_loses_and_repeats_nothing(deployment):
-    deployment.start(*SERVICES)
+    deployment.start("gateway", *CONSUMERS)
     with Load(deployment.port) as load:
-        for service in SERVICES * 2:
+        for service in (*CONSUMERS, "gateway") * 2:
             work = "gateway_requests_total" if service == "gateway" else "consumer_records_total"
             wait_for(lambda service=service, work=work: deployment.metric(service, work) > 200)
             deployment.kill(service)

@@ -9,9 +9,9 @@ from sendtrail.cluster import Cluster
 from sendtrail.kafka import make_consumer, make_producer
 from sendtrail.settings import Settings
 from sendtrail.topics import TopicSpec
-from sendtrail_local.ports import choose_ports
 from sendtrail_local.servers import start_servers
 from sendtrail_local.supervisor import Supervisor, read_roster
+from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
 
 PARTITIONS = range(100)
@@ -20,7 +20,7 @@ PARTITIONS = range(100)
 @pytest.mark.slow
 @pytest.mark.parametrize("ports_after", ["same", "other"])
 def test_a_commit_that_a_crash_cut_short_is_finished(tmp_path, ports_after):
-    ports = choose_ports(0)
+    ports = free_ports()
     with closing(Supervisor(tmp_path)) as supervisor:
         settings = Settings.parse(start_servers(supervisor, tmp_path, ports, postgres=False))
         Cluster(settings).require_topics([TopicSpec("wide", len(PARTITIONS), {})])
@@ -35,7 +35,7 @@ def test_a_commit_that_a_crash_cut_short_is_finished(tmp_path, ports_after):
         os.kill(broker.pid, signal.SIGKILL)
         supervisor.stop("kafka")
 
-        ports = ports if ports_after == "same" else choose_ports(0)
+        ports = ports if ports_after == "same" else free_ports()
         settings = Settings.parse(start_servers(supervisor, tmp_path, ports, postgres=False))
         records = []
         with closing(make_consumer(settings, defaults={}, required={"group.id": "test"})) as reader:

@@ -17,6 +17,7 @@ from sendtrail.settings import Settings, kafka_variables
 from sendtrail_local.ports import Ports
 from sendtrail_local.process import Program
 from sendtrail_local.supervisor import Supervisor, read_roster, stop_leftovers
+from sendtrail_ops.services import SERVICES
 from tests.support.up import still_running
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET, Load, email_event, post, post_once
@@ -49,7 +50,7 @@ def check_printed_commands(up):
 
 @pytest.mark.slow
 def test_a_newcomer_sees_the_sandbox_work_and_then_goes_live_with_a_clean_slate(up):
-    up.start()
+    up.start(port=0)
     assert "SANDBOX" in up.output()
     up.wait_to_say("A gap is open")
     assert all(words in up.output() for words in ("being archived", "being routed", "fetched back"))
@@ -193,7 +194,7 @@ def command_lines(processes):
 def test_given_a_kafka_and_a_database_it_starts_neither(up, blank):
     given = {name: value for name, value in blank.variables.items() if "DATA_DIR" not in name}
     up.start(**given)
-    assert up.pids().keys() == {"gateway", "archiver", "router", "gap-monitor"}
+    assert up.pids().keys() == set(SERVICES)
     post(up.port(), hooks := whole_emails(50))
     up.stop()
     assert len(blank.archived()) == len(hooks)  # It drained.

@@ -25,7 +25,6 @@ from sendtrail.raw import raw_headers
 from sendtrail.settings import Settings, kafka_variables
 from sendtrail.topics import Topics
 from sendtrail_local import probes
-from sendtrail_local.ports import choose_ports
 from sendtrail_local.process import Program
 from sendtrail_local.supervisor import Supervisor, read_roster
 from sendtrail_ops.access import Access
@@ -33,6 +32,7 @@ from sendtrail_ops.acls import prefix_acls
 from sendtrail_ops.init import initialise
 from sendtrail_ops.services import CONSUMERS
 from sendtrail_reconciler.completeness import read_completeness
+from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET
 
@@ -121,7 +121,7 @@ class Deployment(Observer):
         self.name = f"t{uuid.uuid4().hex[:12]}"
         self.server_url = servers["SENDTRAIL_DATABASE_URL"]
         self.on_server(f"CREATE DATABASE {self.name}")
-        self.ports = choose_ports(0)
+        self.ports = free_ports()
         self.port = self.ports.gateway
         self.variables = servers | {
             "RESEND_WEBHOOK_SECRET": SECRET,
@@ -171,7 +171,7 @@ class Deployment(Observer):
             environment = os.environ | self.variables
             self._urls[name] = self.ports.metrics_url(service)
             if replica:
-                port = choose_ports(0).gateway
+                port = free_ports().gateway
                 environment |= {"SENDTRAIL_INSTANCE_ID": replica, "SENDTRAIL_OPS_PORT": str(port)}
                 self._urls[name] = f"http://127.0.0.1:{port}/metrics"
             arguments = [*launcher, "run", service]

@@ -1,4 +1,4 @@
-"""Real Prometheus and Alertmanager, on the files of deploy/ with only addresses and waits changed."""
+"""Real Prometheus and Alertmanager, on deploy/ with only addresses and waits changed."""
 
 import json
 import os
@@ -11,9 +11,9 @@ import httpx
 import yaml
 
 from sendtrail_local import probes
-from sendtrail_local.ports import choose_ports
 from sendtrail_local.process import Program
 from sendtrail_local.supervisor import Supervisor
+from tests.support.ports import free_ports
 from tests.support.programs import find_alertmanager
 from tests.support.waiting import wait_for
 
@@ -24,7 +24,7 @@ class Monitoring:
     def __init__(self, folder):
         self._folder = shutil.copytree(DEPLOY, folder / "monitoring")
         self._supervisor = Supervisor(self._folder)
-        port = choose_ports(0).gateway
+        port = free_ports().gateway
         self._alertmanager, self._prometheus = f"127.0.0.1:{port}", f"127.0.0.1:{port + 10}"
         self.notifications = []
         self._receiver = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())

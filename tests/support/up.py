@@ -12,6 +12,7 @@ import psutil
 from sendtrail.settings import Settings, kafka_variables
 from sendtrail_local.supervisor import stop_leftovers
 from tests.support.deployment import SENDTRAIL, Observer
+from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
 
 
@@ -25,12 +26,13 @@ class Up:
         self._log = folder / "up.log"
         self.process = None
 
-    def start(self, *, wait=True, **variables):
+    def start(self, *, wait=True, port=None, **variables):
+        port = free_ports().gateway if port is None else port
         options = self._popen | {"env": self._popen["env"] | variables}
         self.started_at = time.monotonic()
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*self._command, "up", "--port", "0"], stdout=log, stderr=log, **options
+                [*self._command, "up", "--port", str(port)], stdout=log, stderr=log, **options
             )
         if wait:
             self.wait_to_say("Ctrl-C stops everything")

@@ -12,11 +12,11 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, admi
 import sendtrail
 from sendtrail_local import servers as local_servers
 from sendtrail_local.kafka import LocalKafka
-from sendtrail_local.ports import choose_ports
 from sendtrail_local.supervisor import Supervisor
 from sendtrail_ops.access import Access
 from sendtrail_ops.acls import CLUSTER, EVERYONE, Acl, prefix_acls
 from tests.support.deployment import Deployment
+from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event
 
@@ -31,7 +31,7 @@ def altered_broker(servers, tmp_path, monkeypatch):
     def start(properties):
         security = LocalKafka._security
         monkeypatch.setattr(LocalKafka, "_security", lambda self: security(self) | properties)
-        kafka = local_servers.start_servers(supervisor, folder, choose_ports(0), postgres=False)
+        kafka = local_servers.start_servers(supervisor, folder, free_ports(), postgres=False)
         deployments.append(Deployment(servers | kafka, tmp_path))
         return deployments[0]
 

@@ -83,7 +83,7 @@ def event_pages(resend: Resend, webhook_id: str) -> Iterator[list[Listed]]:
 
 def replay_event(resend: Resend, webhook_id: str, event_id: str) -> None:
     """Have Resend try one more delivery of the event."""
-    resend.call("POST", object, "webhooks", webhook_id, "events", event_id, "replay")
+    resend.call("POST", msgspec.Raw, "webhooks", webhook_id, "events", event_id, "replay")
 
 
 def fetch_payload(resend: Resend, webhook_id: str, event_id: str) -> bytes:

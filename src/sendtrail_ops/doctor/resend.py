@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sendtrail.invocation import command
 from sendtrail.resend.client import ResendError
-from sendtrail.resend.webhooks import Webhook
+from sendtrail.resend.webhooks import Webhook, list_webhooks
 from sendtrail.service import WEBHOOK_PATH
 from sendtrail.settings import API_KEY, WEBHOOK_SECRET, Settings
 from sendtrail_ops.doctor.finding import Finding, compare_clock
@@ -20,7 +20,7 @@ def check_resend(settings: Settings) -> Iterator[Finding]:
         return
     try:
         with connect_to_resend(settings) as resend:
-            resend.get(object, "webhooks", limit=1)
+            list_webhooks(resend)
             clock = compare_clock("Resend's", resend.clock)
             webhook = our_webhook(resend, settings)
     except ResendError as error:
