@@ -63,17 +63,19 @@ class Observer:
     def records(self, topic):
         """Return a topic's committed records."""
         required = {"group.id": "test", "enable.auto.commit": False, "enable.partition.eof": True}
-        partitions = range(self.cluster.partition_counts()[topic])
-        found, unfinished = [], set(partitions)
+        # A commit shows a moment after it has returned, so the first end that comes may be early.
+        ends = self.cluster.state_of(topic).ends
+        found, unfinished = [], set(ends)
         quick = {"fetch.wait.max.ms": 10}
         with closing(make_consumer(self.settings, defaults=quick, required=required)) as consumer:
-            consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in partitions])
+            consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in ends])
             while unfinished:
                 message = consumer.poll(30)
                 assert message is not None, f"{topic} gave neither a record nor its end"
                 if message.error():
                     assert message.error().code() == KafkaError._PARTITION_EOF
-                    unfinished.discard(message.partition())
+                    if message.offset() >= ends[message.partition()]:
+                        unfinished.discard(message.partition())
                 else:
                     found.append(message)
         return found
