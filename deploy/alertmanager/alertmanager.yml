@@ -33,6 +33,10 @@ inhibit_rules:
     target_matchers: ['alertname =~ "Sendtrail(SecretRotated|ReconcilerStuck)"']
   - source_matchers: [alertname = SendtrailSubscriptionMissing]
     target_matchers: ['alertname =~ "Sendtrail(.*Gaps.*|SendsMissing|ReconcilerBehind)"']
+  - source_matchers: [alertname = SendtrailReconcilerStuck, 'cause =~ "no_webhook|ids_differ"']
+    target_matchers: ['alertname =~ "Sendtrail(Silence|.*Gaps.*|SendsMissing)"']
+  - source_matchers: [alertname = SendtrailServiceDown, service = gateway]
+    target_matchers: [alertname = SendtrailReconcilerStuck, cause = ids_differ]
   - source_matchers: [alertname = SendtrailSilence]
     target_matchers: ['alertname =~ "Sendtrail(.*Gaps.*|EventsRecovered)"']
 
@@ -51,6 +55,14 @@ inhibit_rules:
     target_matchers: [alertname = SendtrailGapsNotClosing]
   - source_matchers: [alertname = SendtrailReconcilerStuck]
     target_matchers: ['alertname =~ "Sendtrail(GapsNotClosing|ReconcilerBehind)"']
+
+  # The sender: Postgres is away, or Resend takes no mail.
+  - source_matchers: [alertname = SendtrailSendApiFailing]
+    target_matchers: ['alertname =~ "Sendtrail(ConsumerBehind|ReconcilerStuck|GapsNotClosing)"']
+  - source_matchers: [alertname = SendtrailSendingStopped]
+    target_matchers: ['alertname =~ "Sendtrail(SendingSlow|Messages.*|Silence)"']
+  - source_matchers: [alertname = SendtrailSendingStopped, 'cause =~ "key_refused|unavailable"']
+    target_matchers: [alertname = SendtrailReconcilerStuck, 'cause =~ "key_refused|failing"']
 
   # The same gaps, told more urgently.
   - source_matchers: [alertname = SendtrailManyGaps]

@@ -8,6 +8,7 @@ group_eval_order:
   - sendtrail-gateway
   - sendtrail-routing
   - sendtrail-recovery
+  - sendtrail-sending
   - sendtrail-deliverability
 
 tests:
@@ -120,6 +121,8 @@ tests:
       - series: up{job="sendtrail",service="gap-monitor",instance="a"}
         values: 1x4 stale
       - series: up{job="sendtrail",service="reconciler",instance="a"}
+        values: 1x25
+      - series: up{job="sendtrail",service="sender",instance="a"}
         values: 1x25
       - series: up{job="sendtrail",service="router",instance="b"}
         values: 1x4 0x20
@@ -507,3 +510,125 @@ tests:
     alert_rule_test:
       - { eval_time: 20m, alertname: SendtrailBounceRateHigh }
       - { eval_time: 20m, alertname: SendtrailComplaintRateHigh }
+
+  - name: Nor do a few in a lull, until half an hour has brought no good one
+    interval: 1m
+    input_series:
+      - series: sendtrail_gateway_requests_total{outcome="accepted"}
+        values: 0+1x5 5x50
+      - series: sendtrail_gateway_requests_total{outcome="forged"}
+        values: 0x14 3x19 6x20
+    alert_rule_test:
+      - { eval_time: 18m, alertname: SendtrailSignaturesRefused }
+      - eval_time: 38m
+        alertname: SendtrailSignaturesRefused
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "Every webhook fails verification."
+              runbook: docs/runbook.md#sendtrailsignaturesrefused
+
+  - name: The send API's own failures page, and its callers' do not
+    interval: 1m
+    input_series:
+      - series: sendtrail_sender_requests_total{outcome="queued"}
+        values: 0+100x20
+      - series: sendtrail_sender_requests_total{outcome="invalid_request"}
+        values: 0+100x20
+      - series: sendtrail_sender_requests_total{outcome="unavailable"}
+        values: 0x10 0+100x10
+    alert_rule_test:
+      - { eval_time: 10m, alertname: SendtrailSendApiFailing }
+      - eval_time: 16m
+        alertname: SendtrailSendApiFailing
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "The send API answers with 503 or 500."
+              runbook: docs/runbook.md#sendtrailsendapifailing
+
+  - name: A stoppage pages, but not a brief one
+    interval: 1m
+    input_series:
+      - series: sendtrail_sender_stoppage{cause="unavailable"}
+        values: 0 1 0x10
+      - series: sendtrail_sender_stoppage{cause="quota"}
+        values: 0x5 1x6
+    alert_rule_test:
+      - { eval_time: 3m, alertname: SendtrailSendingStopped }
+      - eval_time: 9m
+        alertname: SendtrailSendingStopped
+        exp_alerts:
+          - exp_labels: { severity: page, cause: quota }
+            exp_annotations:
+              summary: "Resend takes no mail, so it is held: quota."
+              runbook: docs/runbook.md#sendtrailsendingstopped
+
+  - name: A long wait pages
+    interval: 1m
+    input_series:
+      - series: sendtrail_sender_longest_wait_seconds
+        values: 0+60x25
+    alert_rule_test:
+      - { eval_time: 15m, alertname: SendtrailSendingSlow }
+      - eval_time: 21m
+        alertname: SendtrailSendingSlow
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "A message has been due for 21m 0s."
+              runbook: docs/runbook.md#sendtrailsendingslow
+
+  - name: Held and unknown messages alert, counted once
+    interval: 1m
+    input_series:
+      - series: sendtrail_sender_messages{state="unknown",instance="a"}
+        values: 0x5 3x70
+      - series: sendtrail_sender_messages{state="unknown",instance="b"}
+        values: 0x5 3x70
+      - series: sendtrail_sender_messages{state="paused",instance="a"}
+        values: 0x5 7x70
+      - series: sendtrail_sender_messages{state="domain_not_verified",instance="a"}
+        values: 0x5 2x70
+    alert_rule_test:
+      - { eval_time: 5m, alertname: SendtrailMessagesUnknown }
+      - eval_time: 7m
+        alertname: SendtrailMessagesUnknown
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "Of 3 messages it is unknown whether they were sent."
+              runbook: docs/runbook.md#sendtrailmessagesunknown
+      - { eval_time: 10m, alertname: SendtrailDomainUnverified }
+      - eval_time: 17m
+        alertname: SendtrailDomainUnverified
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "2 messages are held, since their domain is no longer verified."
+              runbook: docs/runbook.md#sendtraildomainunverified
+      - { eval_time: 30m, alertname: SendtrailSendingPaused }
+      - eval_time: 70m
+        alertname: SendtrailSendingPaused
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "A pause holds 7 messages."
+              runbook: docs/runbook.md#sendtrailsendingpaused
+
+  - name: A failed message warns, and a suppressed one does not
+    interval: 1m
+    input_series:
+      - series: sendtrail_sender_ended_total{state="suppressed"}
+        values: 0+1x10
+      - series: sendtrail_sender_ended_total{state="failed"}
+        values: 0x5 1x5
+    alert_rule_test:
+      - { eval_time: 5m, alertname: SendtrailMessagesNotSent }
+      - eval_time: 7m
+        alertname: SendtrailMessagesNotSent
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "Messages have failed or expired."
+              runbook: docs/runbook.md#sendtrailmessagesnotsent

@@ -108,12 +108,15 @@ groups:
           summary: "No webhook has been accepted for an hour."
           runbook: docs/runbook.md#sendtrailsilence
 
-      # Anybody can send a bad signature. It pages only while no good one comes.
+      # Anybody can send a bad signature. It pages only while no good one comes, and a few of them
+      # only after half an hour of that.
       - alert: SendtrailSignaturesRefused
         expr: |
           sum(increase(sendtrail_gateway_requests_total{outcome=~"forged|stale"}[30m])) > 2
           and sum(increase(sendtrail_gateway_requests_total{outcome=~"forged|stale"}[10m])) > 0
           and sum(increase(sendtrail_gateway_requests_total{outcome="accepted"}[5m])) == 0
+          and (sum(increase(sendtrail_gateway_requests_total{outcome=~"forged|stale"}[30m])) > 20
+            or sum(increase(sendtrail_gateway_requests_total{outcome="accepted"}[30m])) == 0)
         for: 1m
         labels: { severity: page }
         annotations:
@@ -227,6 +230,64 @@ groups:
         annotations:
           summary: "Resend no longer has events that we lack."
           runbook: docs/runbook.md#sendtraileventsexpired
+
+  - name: sendtrail-sending
+    rules:
+      - alert: SendtrailSendApiFailing
+        expr: |
+          sum(rate(sendtrail_sender_requests_total{outcome=~"unavailable|internal_error"}[5m]))
+            > 0.05 * sum(rate(sendtrail_sender_requests_total[5m]))
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "The send API answers with 503 or 500."
+          runbook: docs/runbook.md#sendtrailsendapifailing
+
+      - alert: SendtrailSendingStopped
+        expr: max by (cause) (sendtrail_sender_stoppage) == 1
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "Resend takes no mail, so it is held: {{ $labels.cause }}."
+          runbook: docs/runbook.md#sendtrailsendingstopped
+
+      - alert: SendtrailSendingSlow
+        expr: max(sendtrail_sender_longest_wait_seconds) > 15 * 60
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: "A message has been due for {{ $value | humanizeDuration }}."
+          runbook: docs/runbook.md#sendtrailsendingslow
+
+      - alert: SendtrailDomainUnverified
+        expr: max(sendtrail_sender_messages{state="domain_not_verified"}) > 0
+        for: 10m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $value }} messages are held, since their domain is no longer verified."
+          runbook: docs/runbook.md#sendtraildomainunverified
+
+      - alert: SendtrailMessagesUnknown
+        expr: max(sendtrail_sender_messages{state="unknown"}) > 0
+        labels: { severity: page }
+        annotations:
+          summary: "Of {{ $value }} messages it is unknown whether they were sent."
+          runbook: docs/runbook.md#sendtrailmessagesunknown
+
+      - alert: SendtrailSendingPaused
+        expr: max(sendtrail_sender_messages{state="paused"}) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "A pause holds {{ $value }} messages."
+          runbook: docs/runbook.md#sendtrailsendingpaused
+
+      - alert: SendtrailMessagesNotSent
+        expr: sum(increase(sendtrail_sender_ended_total{state=~"failed|expired"}[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Messages have failed or expired."
+          runbook: docs/runbook.md#sendtrailmessagesnotsent
 
   - name: sendtrail-deliverability
     rules:

@@ -1,19 +1,51 @@
-"""Sendtrail. Tenants need only the names listed here; the modules are for its own services."""
+"""Sendtrail. Applications need only the names listed here; the modules are for its own services."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sendtrail.client import (
+        ApiError,
+        AuthorizationError,
+        Client,
+        IdempotencyConflictError,
+        InvalidRequestError,
+        JourneyNotReadyError,
+        Message,
+        NotFoundError,
+        SendResult,
+        UnavailableError,
+    )
     from sendtrail.errors import SendtrailError
     from sendtrail.formats import Event
     from sendtrail.subscriber import HandlerFailedError, subscribe
 
-__all__ = ["Event", "HandlerFailedError", "SendtrailError", "subscribe"]
-_HOMES = {"Event": "formats", "SendtrailError": "errors"}
+__all__ = [
+    "ApiError",
+    "AuthorizationError",
+    "Client",
+    "Event",
+    "HandlerFailedError",
+    "IdempotencyConflictError",
+    "InvalidRequestError",
+    "JourneyNotReadyError",
+    "Message",
+    "NotFoundError",
+    "SendResult",
+    "SendtrailError",
+    "UnavailableError",
+    "subscribe",
+]
+_HOMES = {
+    "Event": "formats",
+    "HandlerFailedError": "subscriber",
+    "SendtrailError": "errors",
+    "subscribe": "subscriber",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on use: the command's help and the first install must not need Kafka's client.
     if name not in __all__:
         raise AttributeError(f"module 'sendtrail' has no attribute {name!r}")
-    return getattr(import_module(f"sendtrail.{_HOMES.get(name, 'subscriber')}"), name)
+    return getattr(import_module(f"sendtrail.{_HOMES.get(name, 'client')}"), name)

@@ -51,17 +51,19 @@ def connect(settings: Settings) -> Database:
 
 
 @contextmanager
-def transaction(db: Database) -> Iterator[None]:
+def transaction(db: Database, *, durable: bool = False) -> Iterator[None]:
     """Run a service's transaction.
 
     If the process freezes inside it, the server ends it, so that its locks hold up no replica.
     Services reach rows by index only; a table that grows faster than its statistics would
-    otherwise tempt the planner to scan it for every batch.
+    otherwise tempt the planner to scan it for every batch. A durable one reaches the disk
+    before it returns, whatever the server's default.
     """
     with db.transaction():
         db.execute(
             "SET LOCAL idle_in_transaction_session_timeout = '15s';"
-            "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+            "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;"
+            + ("SET LOCAL synchronous_commit = on" if durable else "")
         )
         yield
 

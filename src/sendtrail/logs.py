@@ -9,7 +9,7 @@ from structlog.typing import EventDict, Processor
 
 # Our own messages name neither. This catches what a library's error message quotes.
 _SENSITIVE = re.compile(
-    r"[^\s@<>(),;\"']{1,320}@[^\s@<>(),;\"']+|whsec_[A-Za-z0-9+/=]+|\bre_[A-Za-z0-9_]{16,}"
+    r"[^\s@<>(),;\"']{1,320}@[^\s@<>(),;\"']+|whsec_[A-Za-z0-9+/=]+|\b(?:re|st)_[A-Za-z0-9_]{16,}"
 )
 
 

@@ -24,8 +24,12 @@ OPS_PORT_OFFSETS = {
     "router": 12,
     "gap-monitor": 13,
     "reconciler": 14,
+    "sender": 15,
 }
 WEBHOOK_PATH = "/webhooks/resend"
+STUCK_SECONDS = 90.0  # without a turn of its loop
+
+Sleep = Callable[[float], None]
 
 
 class Health(Protocol):
@@ -72,6 +76,10 @@ def gateway_url(settings: Settings) -> str:
     return f"http://{settings.gateway_host}:{settings.gateway_port}"
 
 
+def sender_url(settings: Settings) -> str:
+    return f"http://{settings.sender_host}:{settings.sender_api_port}"
+
+
 def webhook_url(settings: Settings) -> str:
     return gateway_url(settings) + WEBHOOK_PATH
 
@@ -91,11 +99,13 @@ def listen(host: str, port: int, setting: str) -> socket.socket:
 
 
 @contextmanager
-def operations_port(service: str, settings: Settings, *parts: Health) -> Iterator[None]:
+def operations_port(
+    service: str, settings: Settings, *parts: Health, is_ready: Callable[[], bool] | None = None
+) -> Iterator[None]:
     """Serve /metrics, /healthz and /readyz from a thread."""
     checks: dict[str, Callable[[], bool]] = {
         "/healthz": lambda: all(part.is_alive() for part in parts),
-        "/readyz": lambda: all(part.is_ready() for part in parts),
+        "/readyz": is_ready or (lambda: all(part.is_ready() for part in parts)),
     }
 
     class Handler(BaseHTTPRequestHandler):

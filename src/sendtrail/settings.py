@@ -28,7 +28,7 @@ WEBHOOK_SECRET = "RESEND_WEBHOOK_SECRET"
 API_KEY = "RESEND_API_KEY"
 API_URL = "RESEND_API_URL"
 _SHORTEST_KEY = 16
-STAND_IN_PORT_OFFSET = 3
+SENDER_PORT_OFFSET, STAND_IN_PORT_OFFSET = 1, 3
 
 Mode = Literal["live", "sandbox"]
 Format = Literal["avro", "json"]
@@ -96,10 +96,13 @@ class Settings(BaseModel):
     reconcile_share: Annotated[float, BeforeValidator(_read_percentage)] = Field(0.3, ge=0.01, le=1)
     reconcile_interval: Duration = timedelta(minutes=5)
     reconcile_patience: Duration = timedelta(seconds=30)
+    content_retention: Duration = timedelta(days=1)
 
     gateway_host: str = "127.0.0.1"
     gateway_port: Port = 8700
     gateway_workers: int = Field(1, ge=1, le=64)
+    sender_host: str = "127.0.0.1"
+    sender_port: Port | None = None
     ops_host: str = "127.0.0.1"
     ops_port: Port | None = None
     instance_id: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]{1,128}$")
@@ -148,6 +151,10 @@ class Settings(BaseModel):
     @property
     def can_call_resend(self) -> bool:
         return self.mode == "sandbox" or bool(self.api_key)
+
+    @property
+    def sender_api_port(self) -> int:
+        return self.sender_port or self.gateway_port + SENDER_PORT_OFFSET
 
     @property
     def stand_in_port(self) -> int:

@@ -19,7 +19,7 @@ class Ownership:
 
 class Tenancy:
     def __init__(self, tag: str, ownerships: Iterable[Ownership] = ()) -> None:
-        self._tag = tag
+        self.tag = tag
         self._by_domain: dict[str, list[Ownership]] = defaultdict(list)
         for ownership in ownerships:
             self._by_domain[ownership.domain].append(ownership)
@@ -28,16 +28,19 @@ class Tenancy:
         self, event_type: str, data: Mapping[str, Any], tags: Mapping[str, str | None], at: datetime
     ) -> str | None:
         """A tag always wins, even one that cannot be read. Failing a tag, one owner of a domain."""
-        tagged = tags.get(self._tag, "")
+        tagged = tags.get(self.tag, "")
         if tagged != "" or not self._by_domain:
             return tagged or None
-        owners = {
+        owners = self.owners(_domains(event_type, data), at)
+        return owners.pop() if len(owners) == 1 else None
+
+    def owners(self, domains: Iterable[str], at: datetime) -> set[str]:
+        return {
             owned.tenant
-            for domain in _domains(event_type, data)
+            for domain in domains
             for owned in self._by_domain.get(domain, ())
             if owned.since <= at and (owned.until is None or at < owned.until)
         }
-        return owners.pop() if len(owners) == 1 else None
 
 
 def _domains(event_type: str, data: Mapping[str, Any]) -> list[str]:

@@ -67,7 +67,7 @@ def diagnose(
 ) -> None:
     """Ask Resend now whether the mail is stuck or its event is lost, for the oldest gaps."""
     from sendtrail.resend.client import Resend
-    from sendtrail.resend.pace import SharedPace
+    from sendtrail.resend.pace import background_pace
     from sendtrail_gap_monitor.store import Filter, list_gaps
     from sendtrail_reconciler.diagnosis import ask
 
@@ -75,7 +75,7 @@ def diagnose(
     with connected() as (db, settings):
         emails = {gap["email_id"] for gap in list_gaps(db, limit, chosen)}
         with (
-            closing(Resend(settings, SharedPace(db, settings.reconcile_rate))) as resend,
+            closing(Resend(settings, background_pace(db, settings))) as resend,
             progress("Emails", len(emails)) as advance,
         ):
             for email_id in emails:

@@ -5,14 +5,19 @@ import typer
 
 from sendtrail.errors import SendtrailError
 from sendtrail_cli import (
+    dispatch,
     events,
     gaps,
+    journeys,
+    keys,
+    messages,
     operating,
     reconcile,
     replay,
     routes,
     sandbox,
     status,
+    suppressions,
     tail,
     tenants,
     up,
@@ -41,6 +46,11 @@ app.add_typer(gaps.app, name="gaps")
 app.add_typer(tenants.app, name="tenants")
 app.add_typer(routes.app, name="routes")
 app.add_typer(webhook.app, name="webhook")
+app.add_typer(keys.app, name="keys")
+app.add_typer(journeys.app, name="journeys")
+app.add_typer(messages.app, name="messages")
+app.add_typer(dispatch.app, name="dispatch")
+app.add_typer(suppressions.app, name="suppressions")
 app.add_typer(sandbox.app, name="sandbox")
 
 

@@ -44,7 +44,8 @@ def doctor(as_json: Json = False) -> None:
 
 def run(
     service: Annotated[
-        Literal["gateway", "archiver", "router", "gap-monitor", "reconciler"], typer.Argument()
+        Literal["gateway", "archiver", "router", "gap-monitor", "reconciler", "sender"],
+        typer.Argument(),
     ],
 ) -> None:
     """Run one service until SIGTERM or Ctrl-C."""

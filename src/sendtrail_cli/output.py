@@ -72,6 +72,13 @@ def print_table(rows: _Rows, columns: Sequence[str]) -> None:
     print_columns([heading, *([row[column] for column in columns] for row in rows)])
 
 
+def print_email(email: Mapping[str, Any]) -> None:
+    headers = [(name, email.get(name)) for name in ("from", "to", "reply_to", "subject")]
+    print_columns([(name.replace("_", " "), value) for name, value in headers if value])
+    for body in filter(None, (email.get("text"), email.get("html"))):
+        print("", *(f"  {plain(line) if line else ''}" for line in body.splitlines()), sep="\n")
+
+
 def print_listing(
     fetch: Callable[[int | None], _Rows],
     columns: Sequence[str],

@@ -68,11 +68,16 @@ class _Run:
             on_demand.find(self._db, self._reconciler, advance)
         found = missing.tally(self._db)
         total = remaining = found.to_fetch + found.retrying
+        expired = 0
         note(f"{total} events are missing, of which Resend is still retrying {found.retrying}.")
         if self._may_go_ahead(total, "Bring them back?"):
             with progress("Recovering", total) as advance:
-                remaining = on_demand.recover(self._db, self._reconciler, self._settings, advance)
-            note(f"{total - remaining} are settled.")
+                remaining, expired = on_demand.recover(
+                    self._db, self._reconciler, self._settings, advance
+                )
+            note(f"{total - remaining - expired} are back.")
+            if expired:
+                self.failure = f"Resend no longer has {expired} of the events."
             if remaining:
                 obstacle = self._reconciler.obstacle()
                 cause = EXPLANATIONS[obstacle] if obstacle else "The service goes on trying."
@@ -87,6 +92,7 @@ class _Run:
             "missing": total,
             "retrying": found.retrying,
             "remaining": remaining,
+            "expired": expired,
             "complete_until": state.complete_until,
             "unprovable": list(map(asdict, state.unprovable)),
         }
@@ -94,7 +100,7 @@ class _Run:
     def backfill(self, since: datetime, webhook: str | None, *, route: bool) -> dict[str, Any]:
         from sendtrail_reconciler.backfill import Backfill, Done
 
-        job, done = Backfill(self._db, self._reconciler.resend, self._settings), Done()
+        job, done = Backfill(self._db, self._reconciler, self._settings), Done()
         with progress("Pages of Resend's list", None) as advance:
             job.plan(since, webhook, advance)
         if job.lost:

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from sendtrail_cli.options import Json
-from sendtrail_cli.output import note, print_columns, print_json, progress
+from sendtrail_cli.output import note, print_columns, print_email, print_json, progress
 
 app = typer.Typer(help="The sandbox's stand-in for Resend.", no_args_is_help=True)
 
@@ -59,6 +59,14 @@ def set_(
         float | None, typer.Option(min=1, help="How much sooner retries come and things expire.")
     ] = None,
     rate_limit: Annotated[int | None, typer.Option(min=1, help="API requests a second.")] = None,
+    fail_sends: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Share of sends that get a 503.")
+    ] = None,
+    lose_answers: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Share of sends whose answer is lost.")
+    ] = None,
+    latency: Annotated[float | None, typer.Option(min=0, help="Seconds that a send takes.")] = None,
+    over_quota: Annotated[bool | None, typer.Option(help="Refuse sends for the quota.")] = None,
     as_json: Json = False,
 ) -> None:
     """Set switches for all events from now on, and show them."""
@@ -66,12 +74,32 @@ def set_(
     from sendtrail_sandbox.simulation import set_switches
 
     changes = _given(drop=drop, drop_replays=drop_replays, repeat=repeat, delay=delay)
-    changes |= _given(reorder=reorder, speed=speed, rate_limit=rate_limit)
+    changes |= _given(reorder=reorder, speed=speed, rate_limit=rate_limit, latency=latency)
+    changes |= _given(fail_sends=fail_sends, lose_answers=lose_answers, over_quota=over_quota)
     switches = set_switches(load_settings(), changes)
     if as_json:
         print_json(switches)
     else:
         print_columns([(name.replace("_", " "), value) for name, value in switches.items()])
+
+
+@app.command()
+def mail(
+    limit: Annotated[int, typer.Option(min=1, max=100, help="The last this many.")] = 5,
+    as_json: Json = False,
+) -> None:
+    """Show the emails that were sent to the stand-in, as rendered."""
+    from sendtrail.environment import load_settings
+    from sendtrail_sandbox.simulation import sent_mail
+
+    if not (emails := sent_mail(load_settings(), limit)):
+        note("No email has been sent since the sandbox started.")
+    for email in reversed(emails):
+        if as_json:
+            print_json(email)
+        else:
+            print(f"--- {email['id']}")
+            print_email(email)
 
 
 @app.command(hidden=True)

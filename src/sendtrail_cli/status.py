@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sendtrail.errors import SendtrailError
+from sendtrail_cli.dispatch import describe_pauses
 from sendtrail_cli.options import Json
 from sendtrail_cli.output import plain, print_columns, print_json, print_table
 
@@ -45,7 +46,7 @@ def status(
 
 def _report(settings: "Settings") -> dict[str, Any]:
     from sendtrail.environment import stack_hint
-    from sendtrail.service import gateway_url
+    from sendtrail.service import gateway_url, sender_url
     from sendtrail_local.status import stack_status
     from sendtrail_ops.status import deployment_status
 
@@ -53,7 +54,7 @@ def _report(settings: "Settings") -> dict[str, Any]:
     problems = []
     if settings.stack_dir:
         stack = stack_status(settings.stack_dir)
-        report["urls"] = {"gateway": gateway_url(settings)}
+        report["urls"] = {"gateway": gateway_url(settings), "sender": sender_url(settings)}
         if settings.mode == "sandbox":
             report["urls"]["resend"] = settings.resend_access()[0]
         report["processes"] = [asdict(process) for process in stack.processes]
@@ -79,9 +80,20 @@ def _print_for_people(report: dict[str, Any]) -> None:
         print_columns(lines)
     if completeness := report.get("completeness"):
         print("", *_describe_completeness(**completeness), sep="\n")
+    if sending := report.get("sending"):
+        _print_backlog(sending)
     for table in filter(None, map(report.get, ["consumers", "processes"])):
         print()
         print_table(table, list(table[0]))
+
+
+def _print_backlog(backlog: dict[str, Any]) -> None:
+    if counts := {name: count for name, count in backlog.items() if count and type(count) is int}:
+        print(f"\nUnsettled messages: {plain(counts)}")
+    if stoppage := backlog["stoppage"]:
+        print(f"Mail is held since {plain(stoppage['since'])}. {plain(stoppage['detail'])}")
+    for line in describe_pauses(backlog["pauses"]):
+        print(line)
 
 
 def _describe_completeness(**state: Any) -> Iterator[str]:

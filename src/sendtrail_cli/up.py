@@ -65,7 +65,8 @@ def _interrupt_once() -> None:
 
 
 def _welcome(stack: "Stack") -> None:
-    from sendtrail.service import webhook_url
+    from sendtrail.service import sender_url, webhook_url
+    from sendtrail_local.first_try import sample_request
     from sendtrail_ops.services import SERVICES
 
     settings = stack.settings
@@ -83,6 +84,7 @@ def _welcome(stack: "Stack") -> None:
             print("Set RESEND_API_KEY too, or else events that get lost are not fetched back.\n")
     places = [
         ("Gateway", webhook_url(settings)),
+        ("Send API", sender_url(settings)),
         *([("Resend stand-in", settings.resend_access()[0])] if settings.mode == "sandbox" else []),
         ("Kafka", settings.kafka["bootstrap.servers"]),
         *((f"Metrics: {name}", stack.ports.metrics_url(name)) for name in SERVICES),
@@ -95,4 +97,8 @@ def _welcome(stack: "Stack") -> None:
     print("\nTry these in another terminal:")
     for suggestion in suggestions:
         print(f"  {command(*suggestion.split(), data_dir=settings.data_dir)}")
+    if settings.mode == "sandbox":
+        print("\nSend an email. Do it twice, and then see the one that went out:")
+        print(f"  {sample_request(settings)}")
+        print(f"  {command('sandbox', 'mail', data_dir=settings.data_dir)}")
     print("\nCtrl-C stops everything.\n", flush=True)

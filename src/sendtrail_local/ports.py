@@ -6,11 +6,19 @@ from dataclasses import dataclass
 
 from sendtrail.errors import SendtrailError
 from sendtrail.service import OPS_PORT_OFFSETS
-from sendtrail.settings import STAND_IN_PORT_OFFSET
+from sendtrail.settings import SENDER_PORT_OFFSET, STAND_IN_PORT_OFFSET
 
 HOST = "127.0.0.1"
 _KAFKA, _CONTROLLER, _POSTGRES = 20, 21, 22
-_OFFSETS = (0, STAND_IN_PORT_OFFSET, *OPS_PORT_OFFSETS.values(), _KAFKA, _CONTROLLER, _POSTGRES)
+_OFFSETS = (
+    0,
+    SENDER_PORT_OFFSET,
+    STAND_IN_PORT_OFFSET,
+    *OPS_PORT_OFFSETS.values(),
+    _KAFKA,
+    _CONTROLLER,
+    _POSTGRES,
+)
 # Below the ports of outgoing connections, one of which could take ours during a restart.
 _FREE_RANGE = range(15_000, 32_000)
 

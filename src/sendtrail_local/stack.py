@@ -8,24 +8,28 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import get_args
 
 import psycopg
 
+from sendtrail.consuming.positions import await_watermark
+from sendtrail.database import connect
 from sendtrail.environment import ENV_FILE, LAST_STARTED, REMEMBERED_FILE
 from sendtrail.errors import SendtrailError
 from sendtrail.settings import API_URL, WEBHOOK_SECRET, Mode, Settings
 from sendtrail_local import probes
 from sendtrail_local.credentials import load_credentials
 from sendtrail_local.files import private_folder, write_private
+from sendtrail_local.first_try import furnish_sandbox
 from sendtrail_local.ports import HOST, Ports, choose_ports, is_listening
 from sendtrail_local.process import Program
 from sendtrail_local.servers import install, start_servers
 from sendtrail_local.supervisor import Supervisor, stop_leftovers
 from sendtrail_ops.init import initialise
-from sendtrail_ops.services import CONSUMERS, SERVICES
+from sendtrail_ops.services import PIPELINE, SERVICES
 from sendtrail_ops.status import consumer_statuses
 
 STAND_IN = "stand-in"
@@ -74,9 +78,12 @@ def running_stack(
                 **start_servers(supervisor, folder, ports, **own),
                 "SENDTRAIL_GATEWAY_HOST": HOST,
                 "SENDTRAIL_GATEWAY_PORT": str(ports.gateway),
+                "SENDTRAIL_SENDER_HOST": HOST,
             }
             settings = Settings.parse(shared | {"SENDTRAIL_DATA_DIR": str(given.data_dir)})
             initialise(settings)
+            if mode == "sandbox":
+                furnish_sandbox(settings)
             _remember(folder, shared)
             stack = Stack(settings, ports, supervisor)
             _start_services(stack, _environment(shared, folder))
@@ -140,22 +147,31 @@ def _environment(shared: Mapping[str, str], folder: Path) -> dict[str, str]:
 def _start_services(stack: Stack, environment: Mapping[str, str]) -> None:
     # -P: a module in the user's working folder must not shadow one of ours.
     sendtrail = [sys.executable, "-P", "-m", "sendtrail_cli"]
+    started_at = datetime.now(UTC)
     urls = {name: stack.ports.metrics_url(name) for name in SERVICES}
     for name, url in urls.items():
         stack.supervisor.start(Program(name, [*sendtrail, "run", name], environment, url))
-    for name, url in urls.items():
-        stack.supervisor.wait_until(name, partial(probes.is_ready, url))
     if stack.settings.mode == "sandbox":
+        stack.supervisor.wait_until("gateway", partial(probes.is_ready, urls["gateway"]))
         stack.supervisor.start(Program(STAND_IN, [*sendtrail, "sandbox", "serve"], environment))
         stack.supervisor.wait_until(STAND_IN, partial(is_listening, stack.settings.stand_in_port))
+    for name, url in urls.items():
+        stack.supervisor.wait_until(name, partial(probes.is_ready, url))
+    with connect(
+        stack.settings
+    ) as db:  # The sender is ready without Kafka, and so a little sooner.
+        await_watermark(db, "sender", started_at, _CATCH_UP_SECONDS)
 
 
 def _drain(stack: Stack) -> None:
-    stack.supervisor.stop("reconciler", STAND_IN)
+    stack.supervisor.stop("reconciler", "sender")
+    stack.supervisor.stop(STAND_IN)
     stack.supervisor.stop("gateway")
     # A courtesy: whatever is not handled by then waits in Kafka for the next start.
     deadline = time.monotonic() + _CATCH_UP_SECONDS
     with suppress(SendtrailError, psycopg.Error):
-        while time.monotonic() < deadline and any(s.lag for s in consumer_statuses(stack.settings)):
+        while time.monotonic() < deadline and any(
+            s.lag for s in consumer_statuses(stack.settings) if s.name in PIPELINE
+        ):
             time.sleep(0.1)
-    stack.supervisor.stop(*CONSUMERS)
+    stack.supervisor.stop(*PIPELINE)

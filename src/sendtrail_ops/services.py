@@ -4,7 +4,8 @@ import importlib
 
 from sendtrail.settings import Settings
 
-CONSUMERS = ("archiver", "router", "gap-monitor")
+PIPELINE = ("archiver", "router", "gap-monitor")
+CONSUMERS = (*PIPELINE, "sender")
 SERVICES = (*CONSUMERS, "gateway", "reconciler")
 
 

@@ -10,8 +10,9 @@ from sendtrail.migrations import connect_migrated
 from sendtrail.settings import Mode, Settings
 from sendtrail.topics import Topics
 from sendtrail_gap_monitor.store import count_gaps
-from sendtrail_ops.services import CONSUMERS
+from sendtrail_ops.services import CONSUMERS, PIPELINE
 from sendtrail_reconciler.completeness import Completeness, read_completeness
+from sendtrail_sender.backlog import Backlog, read_backlog
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class DeploymentStatus:
     consumers: list[ConsumerStatus]
     gaps: dict[str, int]
     completeness: Completeness
+    sending: Backlog
 
     def stale(self) -> list[str]:
         return [consumer.name for consumer in self.consumers if is_stale(consumer.watermark)]
@@ -38,9 +40,11 @@ def deployment_status(settings: Settings) -> DeploymentStatus:
     with connect_migrated(settings) as db:
         installation, gaps = read_installation(db), count_gaps(db)
         completeness = read_completeness(db)
-    consumers = consumer_statuses(settings)
+        sending = read_backlog(db)
+    # A deployment need not run the sender.
+    consumers = [c for c in consumer_statuses(settings) if c.name in PIPELINE or c.watermark]
     return DeploymentStatus(
-        installation.mode, installation.installed_at, consumers, gaps, completeness
+        installation.mode, installation.installed_at, consumers, gaps, completeness, sending
     )
 
 

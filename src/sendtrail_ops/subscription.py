@@ -10,12 +10,12 @@ import msgspec
 
 from sendtrail.errors import SendtrailError
 from sendtrail.migrations import connect_migrated
-from sendtrail.resend.client import Resend, ResendError
+from sendtrail.resend.client import Resend
 from sendtrail.resend.event_types import ALL_TYPES, LIFECYCLE
 from sendtrail.resend.pace import Pace
-from sendtrail.resend.webhooks import Webhook, get_webhook, list_webhooks
+from sendtrail.resend.webhooks import Webhook, list_webhooks, named_webhook
 from sendtrail.service import WEBHOOK_PATH
-from sendtrail.settings import Settings
+from sendtrail.settings import WEBHOOK_SECRET, Settings
 from sendtrail.text import is_loopback
 from sendtrail_reconciler import watching
 
@@ -49,8 +49,11 @@ def sync_webhook(settings: Settings, url: str, webhook_id: str | None, *, dry_ru
     url = _endpoint(url)
     with connect_to_resend(settings) as resend:
         asked_at = datetime.now(UTC)
-        webhook = _named(resend, webhook_id) if webhook_id else our_webhook(resend, settings)
-        if not webhook:
+        if webhook_id is not None:
+            webhook = named_webhook(resend, webhook_id)
+        elif ours := our_webhook(resend, settings):
+            _refuse_to_move_anothers(settings, webhook := ours, url)
+        else:
             return _create(resend, url, dry_run=dry_run)
         changes = _changes(webhook, url)
         if changes and not dry_run:
@@ -74,18 +77,9 @@ def _endpoint(url: str) -> str:
         is_safe = parts.scheme == "https" or (
             parts.scheme == "http" and is_loopback(parts.hostname)
         )
-        if is_safe and parts.hostname and parts.port != 0:
+        if is_safe and parts.hostname and parts.port != 0 and len(url.split()) == 1:
             return parts._replace(path=parts.path.rstrip("/") or WEBHOOK_PATH).geturl()
     raise SendtrailError(f"{url!r} is not an address such as https://example.com{WEBHOOK_PATH}.")
-
-
-def _named(resend: Resend, webhook_id: str) -> Webhook:
-    try:
-        return get_webhook(resend, webhook_id)
-    except ResendError as error:
-        if error.is_not_found:
-            raise SendtrailError(f"The Resend account has no webhook {webhook_id!r}.") from None
-        raise
 
 
 def _create(resend: Resend, url: str, *, dry_run: bool) -> Synced:
@@ -124,6 +118,19 @@ def _watched(settings: Settings) -> watching.Watched | None:
 def _note_lapse(settings: Settings, webhook: Webhook, seen_at: datetime) -> None:
     """Record what is about to be mended, which a stopped reconciler would never learn of."""
     secrets, watched = settings.held_secrets(), _watched(settings)
-    if webhook.id == watched.id if watched else webhook.is_signed_by(secrets):
-        with suppress(SendtrailError), connect_migrated(settings) as db:
+    with suppress(SendtrailError), connect_migrated(settings) as db:
+        if webhook.id == watched.id if watched else webhook.is_signed_by(secrets):
             watching.record(db, webhook, secrets, seen_at)
+        else:
+            watching.note_lapse(db, webhook)
+
+
+def _refuse_to_move_anothers(settings: Settings, webhook: Webhook, url: str) -> None:
+    """A team with a handler of its own may have that one's secret set, under the same name."""
+    watched = _watched(settings)
+    is_gateways = urlsplit(webhook.endpoint).path == WEBHOOK_PATH
+    if webhook.endpoint != url and not is_gateways and not (watched and watched.id == webhook.id):
+        raise SendtrailError(
+            f"{WEBHOOK_SECRET} is that of the webhook for {webhook.endpoint}. "
+            f"To move that one, add --id {webhook.id}. To make a second one, unset the secret."
+        )

@@ -17,6 +17,7 @@ from sendtrail.topics import Topics
 from sendtrail_ops import replay_store
 from sendtrail_ops.access import Access, UnmanagedError, client_properties
 from sendtrail_ops.acls import group_prefix, reader_acls
+from sendtrail_sender.keys import revoke_keys_of
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,7 @@ def remove_tenant(db: Database, settings: Settings, name: str, *, delete_data: b
             raise _changed_meanwhile(name)
         tenants.save(db, replace(tenant, account=None, removed=True))
         tenants.disown(db, name)
+        revoke_keys_of(db, name)
     if delete_data:
         _delete_topic(db, settings, name)
     return tenant

@@ -18,6 +18,7 @@ from sendtrail_sandbox.model import (
     Email,
     Endpoint,
     Event,
+    KeyUse,
     Suppression,
     Webhook,
     event_time,
@@ -54,6 +55,8 @@ class Account:
         self.emails = Ledger[Email]()
         self.domains = Ledger[Domain]()
         self.suppressions = Ledger[Suppression]()
+        self.idempotency_keys = Ledger[KeyUse]()
+        self.sent = Ledger[Email]()  # through the API, as against samples
         self.suppressed: dict[str, Suppression] = {}  # by address
         for tenant in samples.TENANTS:
             self.domains.add(Domain(f"{tenant}.example"))
@@ -105,7 +108,7 @@ class Account:
         return self.advance(email, steps, email.request["to"], switches)
 
     def send(self, email: Email) -> None:
-        self.emails.add(email)
+        self.sent.add(self.emails.add(email))
         if email.scheduled_at:
             self.advance(email, ["scheduled"], email.request["to"], self.switches)
             self.courier.spawn(self._send_when_due(email))

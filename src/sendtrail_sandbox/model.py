@@ -105,3 +105,11 @@ class Suppression:
 
     def describe(self) -> dict[str, Any]:
         return vars(self) | {"created_at": event_time(self.created_at)}
+
+
+@dataclass
+class KeyUse:
+    id: str  # the idempotency key
+    fingerprint: bytes
+    result: object = None  # None while the request runs
+    used_at: datetime = field(default_factory=now)

@@ -18,7 +18,6 @@ from sendtrail_sandbox.account import Account
 from sendtrail_sandbox.api import controls, emails, lists, webhooks
 from sendtrail_sandbox.api.common import ACCOUNT
 from sendtrail_sandbox.api.gate import Gate
-from sendtrail_sandbox.ledger import Ledger
 from sendtrail_sandbox.model import Endpoint
 from sendtrail_sandbox.samples import TENANTS
 from sendtrail_sandbox.simulation import require_sandbox
@@ -40,7 +39,7 @@ async def standing_in(
 ) -> AsyncIterator[StandIn]:
     account, gate = Account(seed), Gate(key)
     app = web.Application(middlewares=[gate.guard], client_max_size=_MAX_REQUEST_BYTES)
-    app[ACCOUNT], app[emails.KEYS] = account, Ledger()
+    app[ACCOUNT] = account
     for part in (controls, emails, lists, webhooks):
         app.add_routes(part.routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS)

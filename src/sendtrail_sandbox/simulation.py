@@ -48,7 +48,7 @@ def simulate(settings: Settings, plan: Plan, on_emails: Callable[[int], None]) -
                 "stuck": max(0, plan.stuck - done),
                 "switches": plan.switches,
             }
-            played = controls.call("POST", "samples", order)
+            played = controls.call("POST", "samples", json=order)
             totals.update(played)
             on_emails(played["emails"])
     return dict(totals)
@@ -56,7 +56,13 @@ def simulate(settings: Settings, plan: Plan, on_emails: Callable[[int], None]) -
 
 def set_switches(settings: Settings, changes: dict[str, Any]) -> dict[str, Any]:
     with closing(_Controls(settings)) as controls:
-        return controls.call("PATCH", "switches", changes)
+        return controls.call("PATCH", "switches", json=changes)
+
+
+def sent_mail(settings: Settings, limit: int) -> list[dict[str, Any]]:
+    """Return what was sent through the stand-in's API, newest first."""
+    with closing(_Controls(settings)) as controls:
+        return list(controls.call("GET", "mail", params={"limit": limit})["data"])
 
 
 class _Controls:
@@ -65,10 +71,10 @@ class _Controls:
         self._settings = settings
         self._resend = Resend(settings, Pace(rate=float("inf")))
 
-    def call(self, method: str, name: str, body: dict[str, Any]) -> dict[str, Any]:
+    def call(self, method: str, name: str, **request: Any) -> dict[str, Any]:
         try:
             return self._resend.call(
-                method, dict[str, Any], "sandbox", name, json=body, timeout=300
+                method, dict[str, Any], "sandbox", name, timeout=300, **request
             )
         except ResendError as error:
             hint = "" if error.status else stack_hint(self._settings)

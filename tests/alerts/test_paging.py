@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from sendtrail_ops.services import CONSUMERS
+from sendtrail_ops.services import PIPELINE
 from sendtrail_sandbox.model import now
 from tests.alerts.test_rules import RULES
 from tests.support.monitoring import Monitoring
@@ -24,6 +24,10 @@ OUTAGES = {
     "outcomes are not subscribed": f"SubscriptionMissing {GAPS}",
     "a proxy turns Resend away": f"Silence {GAPS}",
     "the key is revoked": "ReconcilerStuck GapsNotClosing",
+    "the webhook is deleted": f"ReconcilerStuck:no_webhook Silence {GAPS}",
+    "no gateway has run yet": "ServiceDown:gateway ReconcilerStuck:ids_differ Silence",
+    "Postgres is away during sends": f"SendApiFailing {BEHIND} ReconcilerStuck",
+    "Resend is away": "SendingStopped:unavailable SendingSlow ReconcilerStuck:failing",
     "mail is stuck": GAPS,
 }
 
@@ -36,8 +40,8 @@ def monitoring(tmp_path):
 
 
 def labels(spelled):
-    name, _, service = f"Sendtrail{spelled}".partition(":")
-    return {"alertname": name, "service": service, **RULES[name]["labels"]}
+    name, _, detail = f"Sendtrail{spelled}".partition(":")
+    return {"alertname": name, "service": detail, "cause": detail, **RULES[name]["labels"]}
 
 
 def test_one_cause_gives_one_page(monitoring):
@@ -55,7 +59,7 @@ def test_one_cause_gives_one_page(monitoring):
 
 def test_a_lost_outcome_pages_comes_back_once_and_the_page_resolves(deployment, resend, monitoring):
     deployment.configure(SENDTRAIL_GAP_SLO="1s")
-    deployment.start("gateway", *CONSUMERS, "gap-monitor.2")
+    deployment.start("gateway", *PIPELINE, "gap-monitor.2")
     monitoring.start_prometheus(deployment.ports, gap_open_seconds=1)
     resend.emails(3)
     resend.play("sent", email=(email := resend.new_email()))

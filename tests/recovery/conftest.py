@@ -14,7 +14,7 @@ class Driven:
 
     def __init__(self, settings):
         self.db = connect(settings)
-        self.reconciler = Reconciler(self.db, settings)
+        self.reconciler = Reconciler(self.db, settings, follows_secret=True)
 
     def find(self):
         on_demand.find(self.db, self.reconciler, lambda: None)

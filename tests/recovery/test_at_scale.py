@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from sendtrail_ops.services import CONSUMERS
+from sendtrail_ops.services import PIPELINE
 from sendtrail_sandbox.model import Email, now
 from tests.support.resend import FETCH, REPLAY, deliveries, ids
 from tests.support.waiting import wait_for
@@ -41,7 +41,7 @@ def play_shuffled(resend, emails, **switches):
 @pytest.mark.timeout(600)
 def test_of_100_000_events_every_true_gap_is_found_and_all_come_back(deployment, resend):
     deployment.configure(SENDTRAIL_GAP_SLO="1s", SENDTRAIL_RECONCILE_PATIENCE="10s")
-    deployment.start("gateway", *CONSUMERS)
+    deployment.start("gateway", *PIPELINE)
     play_shuffled(resend, 50_000, drop=0.01, repeat=0.1, reorder=0.1)
     wait_for(lambda: all(event.status == "success" for event in resend.ours.events))
     deployment.settle(after=now() + timedelta(seconds=1))
@@ -93,7 +93,7 @@ def test_status_tells_the_truth_through_a_two_hour_outage(deployment, resend):
     resend.switch(speed=speed)
     # Too slow to make up for the outage while it lasts, so that Resend's retries play their part.
     deployment.configure(SENDTRAIL_RESEND_RATE="30", SENDTRAIL_RECONCILE_PATIENCE="1s")
-    deployment.start("gateway", *CONSUMERS, "reconciler")
+    deployment.start("gateway", *PIPELINE, "reconciler")
     events, seen = resend.emails(5), []
 
     def check():

@@ -8,15 +8,19 @@ import pytest
 
 from sendtrail.database import connect
 from sendtrail.resend.client import Resend
-from sendtrail.resend.pace import Pace, SharedPace
+from sendtrail.resend.pace import Pace, background_pace
 from sendtrail.resend.webhooks import list_webhooks
 
 
 def test_replicas_together_keep_to_the_share(deployment, resend):
+    deployment.configure(SENDTRAIL_RESEND_RATE="100", SENDTRAIL_RECONCILE_SHARE="20%")
+
     def call_ten_times(_):
         with (
             connect(deployment.settings) as db,
-            closing(Resend(deployment.settings, SharedPace(db, 20))) as client,
+            closing(
+                Resend(deployment.settings, background_pace(db, deployment.settings))
+            ) as client,
         ):
             for _ in range(10):
                 list_webhooks(client)

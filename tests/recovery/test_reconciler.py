@@ -43,6 +43,9 @@ def test_just_the_lost_events_are_replayed_the_failed_first(deployment, resend, 
 
 def test_a_pass_costs_about_what_is_new_and_finds_what_is_listed_late(resend, driven):
     driven.run_until_whole(history := resend.emails(500))
+    driven.run_until(
+        lambda: driven.state().checked_until > history[-1].created_at + timedelta(seconds=4)
+    )
     late = resend.emails(75, drop=1)
     for event in late:
         event.created_at = history[0].created_at
@@ -106,10 +109,32 @@ def test_a_disabled_webhook_is_fetched_from_and_its_time_is_unprovable(deploymen
     assert b"is unprovable: the webhook was disabled" in deployment.run("status").stdout
 
 
+def test_a_long_limit_on_replays_holds_up_nothing_else(deployment, resend, driven):
+    resend.gate.refusals[REPLAY] = 429, "rate_limit_exceeded"
+    driven.run_until_whole(lost := resend.emails(2, drop=1))
+    assert (sources(deployment, lost), resend.requests[REPLAY]) == (["fetched"], 1)
+
+
+def test_fetches_that_fail_are_an_obstacle_until_they_work(deployment, resend):
+    resend.gate.refusals = dict.fromkeys([REPLAY, FETCH], (403, "invalid_permission"))
+    deployment.start("gateway", "archiver", "reconciler")
+    resend.emails(1)
+    [lost] = resend.play("failed", drop=1)
+    wait_for(lambda: resend.requests[FETCH])
+    passes = resend.requests[LIST]
+    wait_for(lambda: resend.requests[LIST] > passes + 2)
+    assert deployment.metric("reconciler", "reconciler_obstacle", cause="key_refused")
+    resend.gate.refusals.clear()
+    wait_for(lambda: not deployment.metric("reconciler", "reconciler_obstacle"))
+    assert lost.id in deployment.archived()
+
+
 def test_an_event_that_resend_no_longer_has_is_given_up_and_reported(deployment, resend, driven):
     [gone] = resend.play("failed", drop=1)
     driven.find()
     resend.ours.events.remove(gone)
+    result = deployment.run("reconcile", "--yes")
+    assert (result.returncode, b"no longer has 1 of the events" in result.stderr) == (1, True)
     driven.run_until_whole([gone])
     [span] = driven.state().unprovable
     assert span.cause == "expired"
@@ -121,15 +146,21 @@ def test_an_event_that_resend_no_longer_has_is_given_up_and_reported(deployment,
     assert round((away.until - away.since) / timedelta(days=1)) == 10
 
 
-def test_a_replaced_webhook_is_followed_and_the_time_between_is_unprovable(resend, driven):
+def test_a_replaced_webhook_is_followed_and_the_time_between_is_unprovable(
+    deployment, resend, driven
+):
     driven.run_until_whole(resend.emails(1))
     old, deleted_at = resend.ours, now()
     resend.account.endpoints.remove(old)
     resend.ours = resend.add_webhook(old.url, secret=old.secret)
+    doubles = resend.emails(1, drop=1)  # They may have come through the old one, under other ids.
+    assert b"To change over" in deployment.run("reconcile", "--dry-run").stderr
+    driven.find()
     driven.run_until_whole(resend.emails(1) + resend.emails(1, drop=1))
+    assert not ids(doubles) & deployment.archived().keys()
     [span] = driven.state().unprovable
     assert span.cause == "no_webhook"
-    assert span.since <= deleted_at <= span.until
+    assert span.since <= deleted_at <= doubles[-1].created_at <= span.until
 
 
 def test_if_listed_ids_never_match_it_stops_and_says_so(deployment, resend):
@@ -224,10 +255,7 @@ def test_a_page_whose_lease_has_passed_to_another_changes_nothing(deployment, dr
 def test_the_service_outlasts_its_database(deployment, resend):
     deployment.start("gateway", "archiver", "reconciler")
     resend.emails(1)
-    deployment.on_server(f"ALTER DATABASE {deployment.name} ALLOW_CONNECTIONS false")
-    ours = f"pg_stat_activity WHERE datname = '{deployment.name}'"
-    deployment.on_server(f"SELECT pg_terminate_backend(pid) FROM {ours}")
-    wait_for(lambda: not deployment.is_ready("reconciler"))
-    lost = resend.emails(2, drop=1)
-    deployment.on_server(f"ALTER DATABASE {deployment.name} ALLOW_CONNECTIONS true")
+    with deployment.database_away():
+        wait_for(lambda: not deployment.is_ready("reconciler"))
+        lost = resend.emails(2, drop=1)
     wait_for(lambda: ids(lost) <= deployment.archived().keys())

@@ -108,6 +108,7 @@ def test_an_idempotency_key_holds_for_24_hours(stand_in):
 
 
 def test_one_bad_email_fails_a_batch_unless_it_is_permissive(stand_in):
+    stand_in.switch(refuses_example_com=True)
     batch = [EMAIL, EMAIL | {"to": "ida@example.com"}, EMAIL]
     assert refusal(sdk.Batch.send, batch) == (422, "validation_error")
     assert refusal(sdk.Batch.send, [EMAIL] * 101) == (422, "validation_error")

@@ -39,7 +39,13 @@ def test_the_first_webhook_needs_only_a_key_and_is_not_made_twice(bare_resend):
 
     taken = sync_webhook(settings, URL, foreign.id, dry_run=False)
     assert (taken.signing_secret, taken.former_endpoint) == (foreign.secret, before.url)
-    for url in ("http://hooks.example", "hooks.example", "https://", "https://a:port/"):
+    for url in (
+        "http://hooks.example",
+        "hooks.example",
+        "https://",
+        "https://a:port/",
+        "https://a b",
+    ):
         with pytest.raises(SendtrailError, match="is not an address"):
             sync_webhook(settings, url, None, dry_run=True)
     with pytest.raises(SendtrailError, match="no webhook 'nope'"):
@@ -67,6 +73,19 @@ def test_ours_is_mended_and_keeps_what_else_it_subscribes_to(deployment, resend)
     result = deployment.run("webhook", "sync", URL)
     assert result.stdout.decode() == f"RESEND_WEBHOOK_SECRET={ours.secret}\n"
     assert (ours.types, len(resend.account.endpoints)) == (ALL_TYPES, 2)
+
+
+def test_a_webhook_that_may_be_the_old_handlers_is_moved_only_by_its_id(deployment, resend):
+    resend.ours.url = "https://old.example/api/webhooks/resend"
+    with pytest.raises(SendtrailError, match=f"--id {resend.ours.id}"):
+        sync_webhook(deployment.settings, URL, None, dry_run=False)
+    with pytest.raises(SendtrailError, match="no webhook ''"):
+        sync_webhook(deployment.settings, URL, "", dry_run=False)
+    assert resend.writes() == set()
+
+    resend.ours.secret, resend.ours.status = new_secret(), "disabled"
+    sync_webhook(deployment.settings, URL, resend.ours.id, dry_run=False)
+    assert [span.cause for span in deployment.completeness().unprovable] == ["disabled"]
 
 
 def faults(settings):

@@ -33,14 +33,11 @@ def test_it_pauses_while_postgres_is_away_and_keeps_its_place_in_the_group(deplo
         return member.member_id
 
     before = member()
-    deployment.on_server(f"ALTER DATABASE {deployment.name} ALLOW_CONNECTIONS false")
-    sessions = f"pg_stat_activity WHERE datname = '{deployment.name}'"
-    deployment.on_server(f"SELECT pg_terminate_backend(pid) FROM {sessions}")
-    deployment.produce(hooks := events(50))
-    # The pauses before the seventh try add up to more than the poll interval.
-    wait_for(lambda: deployment.metric("archiver", "consumer_failures_total") >= 7)
-    assert not deployment.is_ready("archiver")
-    deployment.on_server(f"ALTER DATABASE {deployment.name} ALLOW_CONNECTIONS true")
+    with deployment.database_away():
+        deployment.produce(hooks := events(50))
+        # The pauses before the seventh try add up to more than the poll interval.
+        wait_for(lambda: deployment.metric("archiver", "consumer_failures_total") >= 7)
+        assert not deployment.is_ready("archiver")
 
     assert_archived(deployment, hooks)
     deployment.settle("router")

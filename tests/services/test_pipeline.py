@@ -11,7 +11,7 @@ import pytest
 
 from sendtrail import formats
 from sendtrail.raw import MAX_BODY_BYTES
-from sendtrail_ops.services import CONSUMERS, SERVICES
+from sendtrail_ops.services import PIPELINE, SERVICES
 from sendtrail_sandbox.model import Webhook
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES, Load, email_body, email_event, post, webhook
@@ -83,9 +83,9 @@ def test_whatever_was_signed_passes_every_stage(deployment):
 
 
 def test_kill_9_of_each_service_under_load_loses_and_repeats_nothing(deployment):
-    deployment.start("gateway", *CONSUMERS)
+    deployment.start("gateway", *PIPELINE)
     with Load(deployment.port) as load:
-        for service in (*CONSUMERS, "gateway") * 2:
+        for service in (*PIPELINE, "gateway") * 2:
             work = "gateway_requests_total" if service == "gateway" else "consumer_records_total"
             wait_for(lambda service=service, work=work: deployment.metric(service, work) > 200)
             deployment.kill(service)
@@ -111,6 +111,7 @@ def test_every_service_has_health_json_logs_and_documented_metrics_that_start_at
     deployment, resend
 ):
     deployment.start(*SERVICES)
+    deployment.settle("sender")
     wait_for(lambda: deployment.metric("reconciler", "archive_complete_timestamp_seconds"))
     exposed = ""
     for service in SERVICES:

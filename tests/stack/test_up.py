@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -57,6 +58,11 @@ def test_a_newcomer_sees_the_sandbox_work_and_then_goes_live_with_a_clean_slate(
     wait_for(lambda: up.report("gaps", "list", "--diagnosis", "mail_stuck"))
     assert [gap["kind"] for gap in up.report("gaps", "list")] == ["no_outcome"]
     assert up.report("tail", "--stored")
+    [curl] = [line for line in up.output().splitlines() if line.startswith("  curl")]
+    answers = [json.loads(paste(curl).communicate()[0]) for _ in range(2)]
+    assert [answer["status"] for answer in answers] == ["queued", "duplicate"]
+    [email] = wait_for(lambda: up.report("sandbox", "mail"))
+    assert (email["to"], email["subject"]) == (["ida@example.com"], "Reset your password, Ida")
     check_printed_commands(up)
     [switches] = up.report("sandbox", "set", "--drop-replays", "1")
     assert (switches["drop_replays"], switches["rate_limit"]) == (1, 10)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import uuid
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,7 @@ from sendtrail_local.supervisor import Supervisor, read_roster
 from sendtrail_ops.access import Access
 from sendtrail_ops.acls import prefix_acls
 from sendtrail_ops.init import initialise
-from sendtrail_ops.services import CONSUMERS
+from sendtrail_ops.services import PIPELINE
 from sendtrail_reconciler.completeness import read_completeness
 from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
@@ -57,7 +57,7 @@ class Observer:
         """Wait until the consumers have handled all that was acknowledged before now."""
         after = after or datetime.now(UTC)
         with connect(self.settings) as db:
-            for name in consumers or CONSUMERS:
+            for name in consumers or PIPELINE:
                 wait_for(lambda name=name: (at := read_watermark(db, name)) and at > after)
 
     def records(self, topic):
@@ -165,6 +165,16 @@ class Deployment(Observer):
     def on_server(self, statement):
         with psycopg.connect(self.server_url, autocommit=True) as db:
             db.execute(statement)
+
+    @contextmanager
+    def database_away(self):
+        self.on_server(f"ALTER DATABASE {self.name} ALLOW_CONNECTIONS false")
+        ours = f"pg_stat_activity WHERE datname = '{self.name}'"
+        self.on_server(f"SELECT pg_terminate_backend(pid) FROM {ours}")
+        try:
+            yield
+        finally:
+            self.on_server(f"ALTER DATABASE {self.name} ALLOW_CONNECTIONS true")
 
     def start(self, *names, launcher=SENDTRAIL, wait=True, **variables):
         """Start services. A name such as `router.2` is a further replica."""

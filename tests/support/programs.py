@@ -22,6 +22,8 @@ PROMETHEUS = Prerequisite(
 ALERTMANAGER = Prerequisite(
     "Alertmanager", find_alertmanager, apt="prometheus-alertmanager", brew="alertmanager"
 )
+CURL = Prerequisite("curl", lambda: shutil.which("curl"), apt="curl", brew="curl")
+NODE = Prerequisite("Node.js", lambda: shutil.which("node"), apt="nodejs (>= 18)", brew="node")
 KCAT = Prerequisite("kcat", lambda: shutil.which("kcat"), apt="kcat", brew="kcat")
 JDK = Prerequisite(
     "a JDK",
@@ -31,4 +33,4 @@ JDK = Prerequisite(
 )
 
 if __name__ == "__main__":
-    ensure([KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER], assume_yes="--yes" in sys.argv)
+    ensure([KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER, CURL, NODE], assume_yes="--yes" in sys.argv)

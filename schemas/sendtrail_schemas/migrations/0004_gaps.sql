@@ -2,6 +2,7 @@
 -- news, so the row does not depend on the order of arrival.
 CREATE TABLE sendtrail.deliveries (
     email_created_at timestamptz NOT NULL,
+    accepted_at      timestamptz, -- by Resend, from our own sender
     sent_at          timestamptz,
     delayed_at       timestamptz,
     ended_at         timestamptz, -- any outcome
@@ -14,7 +15,8 @@ CREATE TABLE sendtrail.deliveries (
 );
 
 CREATE INDEX deliveries_by_age ON sendtrail.deliveries (email_created_at);
-CREATE INDEX deliveries_without_outcome ON sendtrail.deliveries (least(sent_at, delayed_at))
+CREATE INDEX deliveries_without_outcome
+    ON sendtrail.deliveries (least(accepted_at, sent_at, delayed_at))
     WHERE ended_at IS NULL AND dismissed_at IS NULL;
 CREATE INDEX deliveries_without_send ON sendtrail.deliveries (answered_at)
     WHERE sent_at IS NULL AND answered_at IS NOT NULL AND dismissed_at IS NULL;
@@ -22,7 +24,9 @@ CREATE INDEX deliveries_without_send ON sendtrail.deliveries (answered_at)
 -- The running monitor's setting, so that every reader of the view judges as it does.
 CREATE TABLE sendtrail.gap_policy (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    slo      interval NOT NULL
+    slo      interval NOT NULL,
+    -- The monitor knows of all that the sender got accepted before this.
+    sends_read_until timestamptz NOT NULL DEFAULT 'epoch'
 );
 
 CREATE TABLE sendtrail.tenant_slos (
@@ -42,10 +46,11 @@ CREATE VIEW sendtrail.long_waits AS
 SELECT email_id, recipient, tenant,
        CASE WHEN delayed_at + interval '14 hours' > (SELECT watermark FROM sendtrail.gap_horizon)
             THEN 'delayed' ELSE 'no_outcome' END AS kind,
-       least(sent_at, delayed_at) AS since
+       least(accepted_at, sent_at, delayed_at) AS since,
+       delayed_at + interval '14 hours' AS given_up_at -- by Resend
 FROM sendtrail.deliveries AS waiting
 WHERE ended_at IS NULL AND dismissed_at IS NULL
-  AND least(sent_at, delayed_at) < (SELECT overdue_before FROM sendtrail.gap_horizon)
+  AND least(accepted_at, sent_at, delayed_at) < (SELECT overdue_before FROM sendtrail.gap_horizon)
   AND email_created_at >= (SELECT oldest_email FROM sendtrail.gap_horizon)
   -- Any outcome ends a send that named nobody; one that names nobody ends an only recipient's wait.
   AND NOT (
@@ -53,7 +58,7 @@ WHERE ended_at IS NULL AND dismissed_at IS NULL
              AND (waiting.recipient = '' OR count(*) FILTER (WHERE recipient <> '') = 1)
       FROM sendtrail.deliveries WHERE email_id = waiting.email_id)
 UNION ALL
-SELECT email_id, recipient, tenant, 'no_sent', answered_at
+SELECT email_id, recipient, tenant, 'no_sent', answered_at, NULL
 FROM sendtrail.deliveries AS answered
 WHERE sent_at IS NULL AND dismissed_at IS NULL
   AND answered_at < (SELECT overdue_before FROM sendtrail.gap_horizon)
@@ -65,7 +70,8 @@ WHERE sent_at IS NULL AND dismissed_at IS NULL
 CREATE VIEW sendtrail.gaps AS
 SELECT * FROM (
     SELECT email_id, recipient, tenant, kind, since,
-           since + coalesce(slo, (SELECT slo FROM sendtrail.gap_policy)) AS opened_at
+           greatest(since + coalesce(slo, (SELECT slo FROM sendtrail.gap_policy)),
+                    CASE WHEN kind = 'no_outcome' THEN given_up_at END) AS opened_at
     FROM sendtrail.long_waits LEFT JOIN sendtrail.tenant_slos USING (tenant)
 ) AS waits
-WHERE opened_at < (SELECT watermark FROM sendtrail.gap_horizon);
+WHERE opened_at <= (SELECT watermark FROM sendtrail.gap_horizon);

@@ -1,10 +1,10 @@
--- When the next request for recovery may go to Resend, from any process.
+-- When the next request may go to Resend, from any process: of any kind, and of all but sends.
 CREATE TABLE sendtrail.pace (
-    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    free_at  timestamptz NOT NULL DEFAULT now()
+    lane    text PRIMARY KEY,
+    free_at timestamptz NOT NULL DEFAULT now()
 );
 
-INSERT INTO sendtrail.pace DEFAULT VALUES;
+INSERT INTO sendtrail.pace VALUES ('account'), ('background');
 
 -- How the reconciler last fared.
 CREATE TABLE sendtrail.reconciler (
@@ -65,9 +65,10 @@ CREATE INDEX missing_by_urgency ON sendtrail.missing (urgency, created_at);
 
 -- Times for which Resend's list proves nothing.
 CREATE TABLE sendtrail.unprovable (
-    cause text NOT NULL,
-    since timestamptz NOT NULL,
-    until timestamptz -- null while it lasts
+    cause  text NOT NULL,
+    since  timestamptz NOT NULL,
+    until  timestamptz, -- null while it lasts
+    events integer NOT NULL DEFAULT 0 -- known to be lost for good
 );
 
 CREATE UNIQUE INDEX unprovable_now ON sendtrail.unprovable (cause) WHERE until IS NULL;
@@ -87,10 +88,11 @@ SELECT gaps.*, last_event,
        CASE WHEN last_event IS NULL THEN NULL
             WHEN last_event IN ('not_found', 'canceled') THEN last_event
             WHEN kind = 'no_sent' THEN 'event_lost'
-            WHEN last_event IN ('queued', 'scheduled', 'sent', 'delivery_delayed') THEN 'mail_stuck'
+            WHEN last_event IN ('queued', 'scheduled', 'sent') THEN 'mail_stuck'
             -- Resend has one state for the whole email, which may be another recipient's.
             WHEN (SELECT count(*) FROM sendtrail.deliveries
                   WHERE email_id = gaps.email_id AND recipient <> '') > 1 THEN 'unclear'
+            WHEN last_event = 'delivery_delayed' THEN 'mail_stuck'
             WHEN last_event IN ('delivered', 'bounced', 'failed', 'suppressed',
                                 'opened', 'clicked', 'complained') THEN 'event_lost'
             ELSE 'unclear' END AS diagnosis

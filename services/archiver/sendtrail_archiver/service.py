@@ -3,12 +3,12 @@ from datetime import datetime
 from prometheus_client import Counter
 
 from sendtrail import fills
-from sendtrail.consuming.running import run_stages
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.database import Database, transaction
 from sendtrail.events import Event, UnreadableError, read_event
 from sendtrail.raw import RawEvent
 from sendtrail.rules import RuleBook
+from sendtrail.running import run_stages
 from sendtrail.settings import Settings
 from sendtrail.tenancy import Tenancy
 from sendtrail_archiver import store

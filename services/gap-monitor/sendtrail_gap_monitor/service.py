@@ -4,11 +4,11 @@ from typing import get_args
 
 from prometheus_client import Gauge
 
-from sendtrail.consuming.running import run_stages
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.database import Database
 from sendtrail.events import Event, UnreadableError, read_event
 from sendtrail.rules import RuleBook
+from sendtrail.running import run_stages
 from sendtrail.settings import Settings
 from sendtrail.tenancy import Tenancy
 from sendtrail_gap_monitor import store
@@ -38,6 +38,7 @@ class GapMonitor(Stage):
             store.record(db, deliveries_in(_readable(batch, self._rules.current(db).tenancy)))
 
     def upkeep(self, db: Database, watermark: datetime) -> None:
+        store.note_own_sends(db)
         store.tidy(db)
         for kind, (count, longest) in store.survey_gaps(db).items():
             _OPEN.labels(kind).set(count)

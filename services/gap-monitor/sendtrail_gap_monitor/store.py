@@ -7,7 +7,14 @@ from typing import Literal, get_args
 
 import msgspec
 
-from sendtrail.database import Database, Row, fill_in_matching, select_matching, transaction
+from sendtrail.database import (
+    Database,
+    Row,
+    fill_in_matching,
+    select_matching,
+    take_turn,
+    transaction,
+)
 from sendtrail_gap_monitor.deliveries import Delivery
 
 Kind = Literal["no_outcome", "no_sent", "delayed"]
@@ -48,6 +55,25 @@ _SHARE_SENDS = """
                       WHERE email_id = answered.email_id AND sent_at IS NOT NULL)
         LIMIT %s FOR UPDATE SKIP LOCKED))
 """
+# The last 30 seconds are read again, since a send is dated a moment before it is committed.
+_NOTE_OWN_SENDS = """
+    WITH unknown AS (
+        SELECT * FROM sendtrail.accepted_emails AS own
+        WHERE accepted_at >= (SELECT sends_read_until FROM sendtrail.gap_policy)
+          AND (SELECT accepted_at FROM sendtrail.deliveries
+               WHERE email_id = own.email_id AND recipient = own.recipient) IS NULL
+        ORDER BY accepted_at LIMIT %(most)s),
+    noted AS (
+        INSERT INTO sendtrail.deliveries AS known
+            (email_id, recipient, tenant, email_created_at, accepted_at)
+        SELECT DISTINCT ON (email_id, recipient)
+            email_id, recipient, tenant, accepted_at, accepted_at
+        FROM unknown ORDER BY email_id, recipient
+        ON CONFLICT (email_id, recipient) DO UPDATE SET accepted_at = excluded.accepted_at)
+    UPDATE sendtrail.gap_policy SET sends_read_until = least(
+        now() - interval '30 seconds',
+        (SELECT max(accepted_at) FROM unknown HAVING count(*) = %(most)s))
+"""
 
 
 @dataclass(frozen=True)
@@ -78,6 +104,13 @@ EVERY_GAP = Filter()
 def record(db: Database, deliveries: Sequence[Delivery]) -> None:
     if deliveries:
         db.execute(_RECORD, [msgspec.json.encode(deliveries).decode()])
+
+
+def note_own_sends(db: Database) -> None:
+    """Start the wait of each email that Resend accepted from the sender, webhook or no webhook."""
+    with transaction(db):
+        take_turn(db, "own-sends")
+        db.execute(_NOTE_OWN_SENDS, {"most": _UPKEEP_LIMIT})
 
 
 def set_slo(db: Database, slo: timedelta) -> None:

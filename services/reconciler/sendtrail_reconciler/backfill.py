@@ -8,20 +8,22 @@ compared by their content.
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
 from sendtrail.events import decode_json
 from sendtrail.raw import Source
-from sendtrail.resend.client import Resend, ResendError
-from sendtrail.resend.webhooks import Listed, event_pages, fetch_payload, get_webhook
+from sendtrail.resend.client import ResendError
+from sendtrail.resend.webhooks import Listed, event_pages, fetch_payload, named_webhook
 from sendtrail.settings import Settings
 from sendtrail_reconciler import checkpoint, missing, watching
 from sendtrail_reconciler.on_demand import await_archiver
-from sendtrail_reconciler.reconciler import EXPLANATIONS
+from sendtrail_reconciler.reconciler import EXPLANATIONS, Reconciler
 from sendtrail_reconciler.recovery import Feed
 from sendtrail_reconciler.walking import lacking
+
+_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass
@@ -32,19 +34,20 @@ class Done:
 
 
 class Backfill:
-    def __init__(self, db: Database, resend: Resend, settings: Settings) -> None:
+    def __init__(self, db: Database, reconciler: Reconciler, settings: Settings) -> None:
         self._db = db
-        self._resend = resend
+        self._resend = reconciler.resend
         self._settings = settings
         self._margin = settings.reconcile_patience
-        self._ours = watching.look(db, resend, settings)
+        self._ours = reconciler.look()
         self._seam: dict[str, Listed] = {}  # our webhook's first events
         self._seam_payloads: dict[str, object] = {}
         self.wanted: list[tuple[str, Listed]] = []  # each with its webhook's id
         self.lost = 0  # later events, which are the reconciler's
 
     def plan(self, since: datetime, webhook_id: str | None, on_page: Callable[[], None]) -> None:
-        other = get_webhook(self._resend, webhook_id) if webhook_id else self._ours
+        since = max(since, _LONG_AGO)
+        other = self._ours if webhook_id is None else named_webhook(self._resend, webhook_id)
         if other.id != self._ours.id:
             seam_is_listed_at = self._ours.created_at + 3 * self._margin
             time.sleep(max(0, seam_is_listed_at.timestamp() - time.time()))

@@ -71,6 +71,12 @@ def any_due(db: Database) -> bool:
         return db.execute(f"SELECT FROM sendtrail.missing WHERE {_IS_DUE} LIMIT 1").rowcount > 0
 
 
+def any_tried_in_vain(db: Database) -> bool:
+    query = f"SELECT FROM sendtrail.missing WHERE urgency = 0 AND {_SOURCE} IS NULL LIMIT 1"
+    with transaction(db):
+        return db.execute(query).rowcount > 0
+
+
 def take_due(db: Database, patience: timedelta) -> Missing | None:
     """Take the most urgent event for a try, and put its next one off, for longer each time."""
     query = f"""

@@ -7,7 +7,7 @@ from sendtrail.consuming.positions import await_watermark
 from sendtrail.database import Database, database_time
 from sendtrail.errors import SendtrailError
 from sendtrail.settings import Settings
-from sendtrail_reconciler import checkpoint, missing, watching
+from sendtrail_reconciler import checkpoint, missing, unprovable, watching
 from sendtrail_reconciler.reconciler import EXPLANATIONS, Reconciler
 from sendtrail_reconciler.recovery import note_arrivals
 from sendtrail_reconciler.walking import has_seen_enough
@@ -37,11 +37,12 @@ def find(db: Database, reconciler: Reconciler, on_page: Callable[[], None]) -> N
 
 def recover(
     db: Database, reconciler: Reconciler, settings: Settings, on_arrivals: Callable[[int], None]
-) -> int:
-    """Recover what is missing now, until all is back or nothing helps. Return how many remain."""
+) -> tuple[int, int]:
+    """Recover what is missing now, until nothing helps. Count what remains, and what expired."""
     started_at = database_time(db)
     longest_idle = 2 * settings.reconcile_patience.total_seconds() + 5
     watching.allow_probe(db)
+    expired_before = unprovable.expired_events(db)
     remaining = missing.count(db, listed_before=started_at)
     moved_at = counted_at = time.monotonic()
     while remaining and time.monotonic() - moved_at < longest_idle:
@@ -53,4 +54,4 @@ def recover(
             counted_at, before = time.monotonic(), remaining
             remaining = missing.count(db, listed_before=started_at)
             on_arrivals(before - remaining)
-    return remaining
+    return remaining, unprovable.expired_events(db) - expired_before

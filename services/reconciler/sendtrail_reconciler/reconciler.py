@@ -6,13 +6,15 @@ replicas and commands can run at once, and any can die at any point.
 
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from sendtrail.chores import Chore
 from sendtrail.consuming.positions import is_stale, read_watermark
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
 from sendtrail.resend.client import Resend
-from sendtrail.resend.pace import SharedPace, Sleep
+from sendtrail.resend.pace import background_pace
+from sendtrail.service import Sleep
 from sendtrail.settings import Settings
 from sendtrail_reconciler import checkpoint, diagnosis, missing, watching
 from sendtrail_reconciler.completeness import Obstacle
@@ -29,14 +31,23 @@ EXPLANATIONS: dict[Obstacle, str] = {
 
 
 class Reconciler:
-    def __init__(self, db: Database, settings: Settings, sleep: Sleep = time.sleep) -> None:
+    def __init__(
+        self,
+        db: Database,
+        settings: Settings,
+        sleep: Sleep = time.sleep,
+        *,
+        follows_secret: bool = False,
+    ) -> None:
+        """Only the service follows its secret to another webhook. A shell may hold any."""
         self._db = db
         self._settings = settings
-        self.resend = Resend(settings, SharedPace(db, settings.reconcile_rate, sleep))
-        self._walker = Walker(db, self.resend, settings)
+        self.resend = Resend(settings, background_pace(db, settings, sleep))
+        self.look = partial(watching.look, db, self.resend, settings, may_replace=follows_secret)
+        self._walker = Walker(db, self.resend, settings, self.look)
         self._recoverer = Recoverer(db, self.resend, settings)
         watch_every = min(settings.reconcile_interval, _LONGEST_UNWATCHED).total_seconds()
-        self._watch = Chore(lambda: watching.look(db, self.resend, settings), watch_every)
+        self._watch = Chore(self.look, watch_every)
         self._note_arrivals = Chore(lambda: note_arrivals(db), 0.5)
         self._notice_gaps = Chore(self._hurry_for_new_gaps, 2)
 

@@ -93,7 +93,7 @@ class Recoverer:
         try:
             replay_event(self._resend, event.webhook_id, event.event_id)
         except ResendError as refusal:
-            if refusal.may_pass:
+            if refusal.may_pass and refusal.status != 429:  # Replays may have a limit of their own.
                 raise
             return False
         return True
@@ -111,7 +111,7 @@ class Recoverer:
 
     def _give_up(self, event: Missing) -> None:
         with transaction(self._db):
-            unprovable.add(self._db, "expired", event.created_at, event.created_at)
+            unprovable.add(self._db, "expired", event.created_at, event.created_at, events=1)
             missing.forget(self._db, event)
         metrics.OUTCOMES["expired"].inc()
         log.error("event_expired", event_id=event.event_id)

@@ -1,5 +1,4 @@
-import time
-from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 import psycopg
 import structlog
@@ -8,10 +7,11 @@ from prometheus_client import REGISTRY
 from sendtrail.chores import Chore
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
-from sendtrail.migrations import connect_migrated
 from sendtrail.resend.client import ResendError
-from sendtrail.service import StoppedError, StopSignal, operations_port
+from sendtrail.running import DatabaseLoop, run_loops
+from sendtrail.service import Sleep, StopSignal
 from sendtrail.settings import API_KEY, Settings
+from sendtrail_reconciler import missing
 from sendtrail_reconciler.completeness import Obstacle, note_state, read_completeness
 from sendtrail_reconciler.metrics import Readings
 from sendtrail_reconciler.reconciler import EXPLANATIONS, Reconciler
@@ -21,82 +21,68 @@ log = structlog.get_logger()
 
 _IDLE_SECONDS = 0.5
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
-_STUCK_SECONDS = 90.0
 _NO_KEY = f"{API_KEY} is not set, so nothing is checked against Resend or fetched back."
 
 
-class _Service:
-    def __init__(self, settings: Settings) -> None:
+class _Worker:
+    def __init__(self, db: Database, sleep: Sleep, settings: Settings, readings: Readings) -> None:
+        self._db = db
         self._settings = settings
-        self._stop = StopSignal()
-        self.readings = Readings()
-        self._db: Database | None = None
-        self._reconciler: Reconciler | None = None
-        self._failure: tuple[Obstacle, str] | None = None
+        self._readings = readings
+        self._plain_sleep = sleep
         self._report = Chore(self._publish_state, 1)
-        self._alive_at = time.monotonic()
-
-    def is_alive(self) -> bool:
-        return time.monotonic() - self._alive_at < _STUCK_SECONDS
-
-    def is_ready(self) -> bool:
-        return self._db is not None and self.is_alive()
-
-    def run(self) -> None:
-        while True:
-            try:
-                with ExitStack() as connections:
-                    self._work(connections)
-            except (SendtrailError, psycopg.OperationalError) as error:
-                self._db = None
-                self.readings.obstacle = "failing"
-                log.error("paused", error=str(error))
-                self._sleep(2)
-
-    def _work(self, connections: ExitStack) -> None:
-        """Work until the database fails."""
-        db = self._db = connections.enter_context(closing(connect_migrated(self._settings)))
-        if not self._settings.can_call_resend:
-            log.warning("recovery_off", reason=_NO_KEY)
+        self._pause = _FIRST_PAUSE
+        self._failure: tuple[Obstacle, str] | None = None
+        self._reconciler: Reconciler | None = None
+        if settings.can_call_resend:
+            self._reconciler = Reconciler(db, settings, self._sleep, follows_secret=True)
+            log.info("reconciling", requests_a_second=settings.reconcile_rate)
+        else:
             self._failure = "no_api_key", _NO_KEY
-            while True:
-                self._sleep(10)
-        reconciler = Reconciler(db, self._settings, self._sleep)
-        self._reconciler = connections.enter_context(closing(reconciler))
-        log.info("reconciling", requests_a_second=self._settings.reconcile_rate)
-        pause = _FIRST_PAUSE
-        while True:
-            try:
-                rest = 0 if reconciler.turn() else _IDLE_SECONDS
-                self._failure, pause = None, _FIRST_PAUSE
-            except psycopg.OperationalError:
-                raise
-            except Exception as error:
-                surprise = not isinstance(error, SendtrailError)
-                log.error("paused", error=str(error), retry_in=pause, exc_info=surprise)
-                self._failure = _obstacle_in(error), str(error)
-                rest, pause = pause, min(2 * pause, _LONGEST_PAUSE)
-            self._sleep(rest)
+            log.warning("recovery_off", reason=_NO_KEY)
+
+    def turn(self) -> float:
+        self._report()
+        if not self._reconciler:
+            return 10
+        try:
+            worked = self._reconciler.turn()
+        except psycopg.OperationalError:
+            raise
+        except Exception as error:
+            rest, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+            surprise = not isinstance(error, SendtrailError)
+            log.error("paused", error=str(error), retry_in=rest, exc_info=surprise)
+            self._failure = _obstacle_in(error), str(error)
+            self._publish_state()
+            return rest
+        self._pause = _FIRST_PAUSE
+        # An event whose fetch failed waits for its next try, and the failure stands meanwhile.
+        if self._failure and not missing.any_tried_in_vain(self._db):
+            self._failure = None
+        return 0 if worked else _IDLE_SECONDS
+
+    def close(self) -> None:
+        self._readings.obstacle = "failing"  # until its successor knows better
+        if self._reconciler:
+            self._reconciler.close()
 
     def _sleep(self, seconds: float) -> None:
-        """Every wait goes through here, so that a long one neither blinds nor blocks anyone."""
-        self._alive_at = time.monotonic()
+        """A long wait for Resend must not look like a stopped reconciler."""
         self._report()
-        self._stop.sleep(seconds)
+        self._plain_sleep(seconds)
 
     def _publish_state(self) -> None:
-        if not (db := self._db):
-            return
+        db, readings = self._db, self._readings
         obstacle, detail = self._failure or (None, None)
         if not obstacle and self._reconciler and (obstacle := self._reconciler.obstacle()):
             detail = EXPLANATIONS[obstacle]
-        if obstacle == "ids_differ" != self.readings.obstacle:
+        if obstacle == "ids_differ" != readings.obstacle:
             log.error("ids_differ", reason=detail)
         note_state(db, self._settings.reconcile_rate, obstacle, detail)
-        self.readings.obstacle = obstacle
+        readings.obstacle = obstacle
         if self._reconciler:
-            self.readings.completeness = read_completeness(db)
-            self.readings.webhook = read_watched(db)
+            readings.completeness, readings.webhook = read_completeness(db), read_watched(db)
 
 
 def _obstacle_in(error: Exception) -> Obstacle:
@@ -106,7 +92,7 @@ def _obstacle_in(error: Exception) -> Obstacle:
 
 
 def run(settings: Settings) -> None:
-    service = _Service(settings)
-    REGISTRY.register(service.readings)
-    with operations_port("reconciler", settings, service), suppress(StoppedError):
-        service.run()
+    stop, readings = StopSignal(), Readings()
+    REGISTRY.register(readings)
+    worker = partial(_Worker, settings=settings, readings=readings)
+    run_loops("reconciler", settings, stop, [DatabaseLoop(settings, stop, worker)])

@@ -26,7 +26,7 @@ def follow(db: Database, cause: Cause, *, lasts: bool, since: datetime) -> None:
         db.execute(query, [cause])
 
 
-def add(db: Database, cause: Cause, since: datetime, until: datetime) -> None:
+def add(db: Database, cause: Cause, since: datetime, until: datetime, events: int = 0) -> None:
     """Add a span that is over. Those within an hour of it become one with it."""
     db.execute(
         """
@@ -34,12 +34,18 @@ def add(db: Database, cause: Cause, since: datetime, until: datetime) -> None:
             DELETE FROM sendtrail.unprovable
             WHERE cause = %(cause)s AND since < %(until)s + interval '1 hour'
                                     AND until > %(since)s - interval '1 hour'
-            RETURNING since, until)
+            RETURNING since, until, events)
         INSERT INTO sendtrail.unprovable
-        SELECT %(cause)s, least(min(since), %(since)s), greatest(max(until), %(until)s) FROM near
+        SELECT %(cause)s, least(min(since), %(since)s), greatest(max(until), %(until)s),
+               coalesce(sum(events), 0) + %(events)s FROM near
         """,
-        {"cause": cause, "since": since, "until": until},
+        {"cause": cause, "since": since, "until": until, "events": events},
     )
+
+
+def expired_events(db: Database) -> int:
+    [[count]] = db.execute("SELECT coalesce(sum(events), 0) FROM sendtrail.unprovable")
+    return int(count)
 
 
 def spans(db: Database) -> list[Span]:

@@ -1,6 +1,6 @@
 """Walking down Resend's list of our webhook's events, and noting those that the archive lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from sendtrail.database import Database
@@ -12,6 +12,8 @@ from sendtrail_reconciler.checkpoint import Walk
 
 # If listed ids are not those of deliveries, every event looks missing. This many are enough.
 _MOST_UNMATCHED = 1000
+# In times the patience. A second chance for an event that Resend listed later than it should.
+_OVERLAP = 4
 
 
 def lacking(db: Database, events: Sequence[Listed]) -> list[Listed]:
@@ -32,8 +34,11 @@ def has_seen_enough(db: Database) -> bool:
 
 
 class Walker:
-    def __init__(self, db: Database, resend: Resend, settings: Settings) -> None:
+    def __init__(
+        self, db: Database, resend: Resend, settings: Settings, look: Callable[[], object]
+    ) -> None:
         self._db = db
+        self._look = look
         self._resend = resend
         self._settings = settings
 
@@ -58,7 +63,7 @@ class Walker:
         patience = self._settings.reconcile_patience
         if walk.cursor is None:
             # Nothing may count as proven before we know that the webhook was still enabled.
-            watching.look(self._db, self._resend, self._settings)
+            self._look()
         page = self._list(walk, walk.cursor)
         if walk.cursor is None:
             walk.head = page.data[0].id if page.data else None
@@ -81,7 +86,7 @@ class Walker:
             walk.last_head = None
         if all(event.created_at < walk.floor for event in page.data):
             return True
-        return walk.last_head is None and last.created_at < walk.checked_until
+        return walk.last_head is None and last.created_at < walk.checked_until - _OVERLAP * patience
 
     def _list(self, walk: Walk, cursor: str | None) -> Page[Listed]:
         try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from sendtrail.database import Database, take_turn, transaction
+from sendtrail.database import Database, database_time, take_turn, transaction
 from sendtrail.errors import SendtrailError
 from sendtrail.installation import read_installation
 from sendtrail.resend.client import Resend, ResendError
@@ -49,12 +49,17 @@ def identify(resend: Resend, secrets: list[str], watched: Watched | None) -> Web
     return next(iter(find_ours(resend, secrets)), known)
 
 
-def look(db: Database, resend: Resend, settings: Settings) -> Webhook:
+def look(db: Database, resend: Resend, settings: Settings, *, may_replace: bool) -> Webhook:
     """Ask Resend for our webhook, and record what it is like now."""
     asked_at = datetime.now(UTC)
-    webhook = identify(resend, settings.held_secrets(), read_watched(db))
-    if not webhook:
+    watched = read_watched(db)
+    if not (webhook := identify(resend, settings.held_secrets(), watched)):
         raise NoWebhookError
+    if watched and watched.id != webhook.id and not may_replace:
+        raise SendtrailError(
+            f"{WEBHOOK_SECRET} is that of webhook {webhook.id}, but this installation's is "
+            f"{watched.id}. To change over, start the reconciler with the new secret."
+        )
     record(db, webhook, settings.held_secrets(), asked_at)
     return webhook
 
@@ -81,6 +86,20 @@ def record(db: Database, webhook: Webhook, secrets: list[str], seen_at: datetime
         unprovable.follow(db, "unsubscribed", lasts=bool(webhook.unsubscribed), since=last_sound)
 
 
+def note_lapse(db: Database, webhook: Webhook) -> None:
+    """Record the faults of a webhook that is about to be mended, if nobody was watching it.
+
+    There is no telling when they began.
+    """
+    if read_watched(db):
+        return  # If this one replaces that, the time until then is unprovable in any case.
+    since, now = max(read_installation(db).installed_at, webhook.created_at), database_time(db)
+    if not webhook.enabled:
+        unprovable.add(db, "disabled", since, now)
+    if webhook.unsubscribed:
+        unprovable.add(db, "unsubscribed", since, now)
+
+
 def _adopt(db: Database, webhook: Webhook, *, is_first: bool) -> datetime:
     """Begin to watch a webhook, and return the time from which its list counts."""
     db.execute("DELETE FROM sendtrail.webhook")
@@ -91,10 +110,12 @@ def _adopt(db: Database, webhook: Webhook, *, is_first: bool) -> datetime:
         """,
         [webhook.id],
     )
-    covered = read_installation(db).installed_at if is_first else checkpoint.checked_until(db)
-    if not is_first and covered < webhook.created_at:
-        unprovable.add(db, "no_webhook", covered, webhook.created_at)
-    floor = max(covered, webhook.created_at)
+    if is_first:
+        floor = max(read_installation(db).installed_at, webhook.created_at)
+    else:
+        # Until now the last one may have brought us the same events, under other ids.
+        floor = database_time(db)
+        unprovable.add(db, "no_webhook", checkpoint.checked_until(db), floor)
     checkpoint.begin_at(db, floor)
     return floor
 

@@ -5,11 +5,11 @@ from typing import get_args
 
 from prometheus_client import Counter
 
-from sendtrail.consuming.running import run_stages
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.database import Database, connect, transaction
 from sendtrail.raw import RawEvent
 from sendtrail.rules import RuleBook
+from sendtrail.running import run_stages
 from sendtrail.settings import Settings
 from sendtrail_router import causes, claims, strays
 from sendtrail_router.destinations import Destinations

@@ -18,6 +18,7 @@ from sendtrail.consuming.watermark import WatermarkTracker
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
 from sendtrail.migrations import connect_migrated
+from sendtrail.service import STUCK_SECONDS
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
 
@@ -29,7 +30,6 @@ _GATHER_FACTOR, _LONGEST_GATHER = 2, 0.5
 _FEWEST_RECORDS, _MOST_RECORDS = 100, 10_000
 _SURVEY_SECONDS = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
-_STUCK_SECONDS = 90.0
 _EXPECTED_FAILURES = (KafkaException, psycopg.OperationalError, SendtrailError)
 
 
@@ -53,7 +53,7 @@ class BatchLoop:
         self._upkeep = Chore(stage.upkeep)
 
     def is_alive(self) -> bool:
-        return time.monotonic() - self._turned_at < _STUCK_SECONDS
+        return time.monotonic() - self._turned_at < STUCK_SECONDS
 
     def is_ready(self) -> bool:
         return self._reader.reading and self.is_alive()

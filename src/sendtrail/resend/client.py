@@ -1,5 +1,6 @@
-"""Requests to Resend. Its SDK is not used: that has one key for the whole process and no pacing."""
+"""Paced requests to Resend, with typed answers. Sends go through its SDK instead."""
 
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -11,14 +12,15 @@ import httpx
 import msgspec
 
 from sendtrail.errors import SendtrailError
-from sendtrail.resend.pace import Pace
+from sendtrail.resend.pace import Pace, asked_wait
 from sendtrail.settings import API_KEY, Settings
 from sendtrail.text import storable
 
 _Answer = TypeVar("_Answer")
-_TIMEOUT = 10.0
+_TIMEOUT = httpx.Timeout(10)
 _READ_PAUSES = (0.5, 1, 2, 4)
-_MOST_429S = 20
+_MOST_429S = 5
+_BRIEF = 10  # seconds
 
 
 class Instant(datetime):
@@ -48,19 +50,24 @@ class _Problem(msgspec.Struct):
     message: str = "it gave no reason"
 
 
+def open_http(settings: Settings, timeout: httpx.Timeout) -> httpx.Client:
+    url, key = settings.resend_access()
+    return httpx.Client(
+        base_url=url,
+        headers={
+            "authorization": f"Bearer {key}",
+            "user-agent": f"sendtrail/{version('sendtrail')}",
+        },
+        timeout=timeout,
+        trust_env=url.startswith("https:"),  # A proxy must not see the key in the clear.
+    )
+
+
 class Resend:
     def __init__(self, settings: Settings, pace: Pace) -> None:
-        url, key = settings.resend_access()
         self._pace = pace
-        self._http = httpx.Client(
-            base_url=url,
-            headers={
-                "authorization": f"Bearer {key}",
-                "user-agent": f"sendtrail/{version('sendtrail')}",
-            },
-            timeout=_TIMEOUT,
-            trust_env=url.startswith("https:"),  # A proxy must not see the key in the clear.
-        )
+        self._http = open_http(settings, _TIMEOUT)
+        self._barred_until: dict[tuple[str, str], float] = {}
         self.clock = datetime.now(UTC)  # Resend's, at its last answer, rounded down to a second
 
     def close(self) -> None:
@@ -79,14 +86,21 @@ class Resend:
         return self.call("GET", kind, *path, params=given)
 
     def call(self, method: str, kind: type[_Answer], *path: str, **request: Any) -> _Answer:
-        """Make a request. It is repeated only after a 429, which means that it had no effect."""
+        """Make a request. It is repeated only after a brief 429, which means it had no effect."""
         url = "/".join(quote(part, safe="") for part in path)
+        kind_of_request = method, path[0]
+        if (wait := self._barred_until.get(kind_of_request, 0) - time.monotonic()) > 0:
+            raise ResendError(429, "rate_limit_exceeded", f"It asks us to wait {wait:.0f} s more")
         for _ in range(_MOST_429S):
             self._pace.wait_for_turn()
             try:
                 response = self._http.request(method, url, **request)
             except httpx.HTTPError as error:
                 raise ResendError(0, "", str(error) or type(error).__name__) from None
+            if response.status_code == 429 and (wait := asked_wait(response.headers)) > _BRIEF:
+                # Not the limit for each second, so it need not hold up other kinds of request.
+                self._barred_until[kind_of_request] = time.monotonic() + wait
+                break
             self._pace.heed(response.status_code, response.headers)
             if response.status_code != 429:
                 break

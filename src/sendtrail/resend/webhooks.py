@@ -61,6 +61,13 @@ def get_webhook(resend: Resend, webhook_id: str) -> Webhook:
     return resend.get(Webhook, "webhooks", webhook_id)
 
 
+def named_webhook(resend: Resend, webhook_id: str) -> Webhook:
+    """Get a webhook whose id a person gave."""
+    if webhook_id not in [webhook.id for webhook in list_webhooks(resend)]:
+        raise SendtrailError(f"The Resend account has no webhook {webhook_id!r}.")
+    return get_webhook(resend, webhook_id)
+
+
 def find_ours(resend: Resend, secrets: Sequence[str]) -> list[Webhook]:
     """Return the webhooks whose secrets these are, in the order of the secrets."""
     known = [get_webhook(resend, listed.id) for listed in list_webhooks(resend)] if secrets else []

@@ -56,5 +56,7 @@ def _check_webhook(webhook: Webhook, sync: str) -> Iterator[Finding]:
         yield Finding("webhook", "failed", "It is disabled: events are lost for good.", sync)
     if lacking := webhook.unsubscribed:
         yield Finding("subscriptions", "failed", f"It lacks {', '.join(lacking)}.", sync)
+    elif webhook.events is None:
+        yield Finding("subscriptions", "warning", "Resend does not say what it has.", sync)
     else:
         yield Finding("subscriptions", "ok", "It has every email, suppression and domain event.")

@@ -47,11 +47,15 @@ def check_topics(settings: Settings) -> Iterator[Finding]:
             detail = f"{name} has {replicas[name]} of {suited} replicas."
             cure = "Add replicas with kafka-reassign-partitions.sh."
             findings.append(Finding("topics", "warning", detail, cure))
-        findings += _compare(specs[name], config, in_sync=min(2, replicas[name]))
+        findings += _compare(
+            specs[name], config, min(2, replicas[name]), settings.kafka["bootstrap.servers"]
+        )
     yield from findings or [Finding("topics", "ok", f"All {len(specs)} have sound settings.")]
 
 
-def _compare(spec: TopicSpec, config: dict[str, str] | None, in_sync: int) -> Iterator[Finding]:
+def _compare(
+    spec: TopicSpec, config: dict[str, str] | None, in_sync: int, servers: str
+) -> Iterator[Finding]:
     if config is None:
         detail = f"The settings of {spec.name} cannot be read."
         yield Finding("topics", "warning", detail, "Allow our account DescribeConfigs on it.")
@@ -67,7 +71,8 @@ def _compare(spec: TopicSpec, config: dict[str, str] | None, in_sync: int) -> It
                 "topics",
                 "warning" if name.startswith("retention.") else "failed",
                 f"{spec.name} has {name}={config[name]}, so {harm}.",
-                f"kafka-configs.sh --alter --topic {spec.name} --add-config '{name}=[{value}]'",
+                f"kafka-configs.sh --bootstrap-server {servers} --alter --topic {spec.name} "
+                f"--add-config '{name}=[{value}]'",
             )
 
 

@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 
 from sendtrail_sandbox.account import Account
-from sendtrail_sandbox.api.common import ACCOUNT, answer, invalid, read_body
+from sendtrail_sandbox.api.common import ACCOUNT, answer, invalid, listing, read_body
 from sendtrail_sandbox.samples import Samples
 from sendtrail_sandbox.switches import Switches
 
@@ -41,6 +41,13 @@ async def set_switches(request: web.Request) -> web.Response:
 @routes.post("/sandbox/samples")
 async def play_samples(request: web.Request) -> web.Response:
     return answer(await play(request.app[ACCOUNT], await read_body(request, Order)))
+
+
+@routes.get("/sandbox/mail")
+async def list_mail(request: web.Request) -> web.Response:
+    return listing(
+        request, request.app[ACCOUNT].sent, lambda email: {"id": email.id} | email.request
+    )
 
 
 async def play(account: Account, order: Order) -> Played:

@@ -1,7 +1,7 @@
+import asyncio
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from typing import Annotated, Any
 
 import msgspec
@@ -19,23 +19,13 @@ from sendtrail_sandbox.api.common import (
     read_body,
 )
 from sendtrail_sandbox.api.validation import Instant, read_email, within_reach
-from sendtrail_sandbox.ledger import Ledger
-from sendtrail_sandbox.model import Email, now, rest_time
+from sendtrail_sandbox.model import Email, KeyUse, rest_time
 
 routes = web.RouteTableDef()
 
 _KEYS_KEPT = timedelta(hours=24)
 
 
-@dataclass
-class KeyUse:
-    id: str
-    fingerprint: bytes
-    result: object
-    used_at: datetime = field(default_factory=now)
-
-
-KEYS = web.AppKey("idempotency_keys", Ledger[KeyUse])
 _Batch = Annotated[list[msgspec.Raw], msgspec.Meta(min_length=1, max_length=100)]
 
 
@@ -62,7 +52,7 @@ async def send_batch(request: web.Request) -> web.Response:
             try:
                 emails.append(read_email(account, bytes(item), in_batch=True))
             except RefusalError as refusal:
-                if not permissive:
+                if not (permissive and account.switches.permissive_batches):
                     raise
                 errors.append({"index": index, "message": refusal.message})
         for email in emails:
@@ -100,18 +90,46 @@ async def cancel(request: web.Request) -> web.Response:
 
 
 async def _once(request: web.Request, act: Callable[[Account, bytes], object]) -> web.Response:
-    account, keys, body = request.app[ACCOUNT], request.app[KEYS], await request.read()
-    if (key := request.headers.get("idempotency-key")) is None:
-        return answer(act(account, body))
+    account, body = request.app[ACCOUNT], await request.read()
+    switches, use = account.switches, None
+    if account.dice.random() < switches.fail_sends:
+        raise RefusalError(503, "service_unavailable", "Try again later.")
+    if (key := request.headers.get("idempotency-key")) is not None:
+        use = _use_key(request, key, body)
+    if use and use.result is not None:
+        result: object = use.result
+    else:
+        try:
+            await asyncio.sleep(switches.latency)
+            if switches.over_quota:
+                raise RefusalError(429, "daily_quota_exceeded", "The daily quota is used up.")
+            result = act(account, body)
+        except RefusalError:
+            if use:
+                account.idempotency_keys.remove(use)
+            raise
+        if use:
+            use.result = result
+    if account.dice.random() < switches.lose_answers and request.transport:
+        request.transport.abort()
+    return answer(result)
+
+
+def _use_key(request: web.Request, key: str, body: bytes) -> KeyUse:
+    account = request.app[ACCOUNT]
+    keys = account.idempotency_keys
     if not 1 <= len(key) <= 256:
         raise RefusalError(400, "invalid_idempotency_key", "A key has 1 to 256 characters.")
     while (oldest := keys.oldest()) and account.has_expired(oldest.used_at, _KEYS_KEPT):
         keys.remove(oldest)
     fingerprint = hashlib.sha256(request.path.encode() + body).digest()
-    use = keys.get(key) or keys.add(KeyUse(key, fingerprint, act(account, body)))
+    if not (use := keys.get(key)):
+        return keys.add(KeyUse(key, fingerprint))
     if use.fingerprint != fingerprint:
         raise RefusalError(409, "invalid_idempotent_request", "The key was used for another body.")
-    return answer(use.result)
+    if use.result is None:
+        raise RefusalError(409, "concurrent_idempotent_requests", "The first is still running.")
+    return use
 
 
 def _email(request: web.Request) -> Email:

@@ -15,6 +15,7 @@ class Gate:
     def __init__(self, key: str) -> None:
         self.keys = {key: "full_access"}  # or sending_access
         self.requests = Counter[str]()  # by method and route, of those let in
+        self.refusals: dict[str, tuple[int, str]] = {}  # a status and a name, by the same
         self.rate_limited = 0
         self._second = self._used = 0
 
@@ -58,7 +59,10 @@ class Gate:
             headers["retry-after"] = "1"
             raise RefusalError(429, "rate_limit_exceeded", f"Only {limit} requests a second.")
         route = request.match_info.route.resource
-        self.requests[f"{request.method} {route.canonical if route else '?'}"] += 1
+        self.requests[kind := f"{request.method} {route.canonical if route else '?'}"] += 1
+        if kind in self.refusals:
+            headers["retry-after"] = "600"
+            raise RefusalError(*self.refusals[kind], "The sandbox is set to refuse this.")
 
 
 def _refuse(status: int, name: str, message: str) -> web.Response:

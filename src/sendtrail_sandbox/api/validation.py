@@ -51,7 +51,8 @@ def read_email(account: Account, body: bytes, *, in_batch: bool = False) -> Emai
     for name in ("to", "cc", "bcc", "reply_to"):
         request[name] = [request[name]] if isinstance(request[name], str) else request[name]
         for address in request[name] or ():
-            if _domain_of(address, name) in _REFUSED_DOMAINS and name != "reply_to":
+            is_example = _domain_of(address, name) in _REFUSED_DOMAINS and name != "reply_to"
+            if is_example and account.switches.refuses_example_com:
                 raise invalid(f"Invalid `{name}` field. Use a test address at resend.dev.")
     if not request["to"]:
         raise RefusalError(422, "missing_required_field", "Missing `to` field.")

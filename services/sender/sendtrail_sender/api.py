@@ -1,0 +1,179 @@
+"""The HTTP API. Requests that arrive while one group is being committed form the next."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from typing import Any, TypeVar
+
+import msgspec
+import psycopg
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
+from sendtrail.migrations import connect_migrated
+from sendtrail.settings import Settings
+from sendtrail_sender import metrics
+from sendtrail_sender.intake import Answer, Intake, Submission
+from sendtrail_sender.keys import digest_of
+from sendtrail_sender.log import message_for_key
+from sendtrail_sender.refusals import RefusedError
+from sendtrail_sender.request import MAX_BODY_BYTES
+
+log = structlog.get_logger()
+
+_Result = TypeVar("_Result")
+_DEADLINE_SECONDS = 10
+_LARGEST_GROUP = 200
+_MOST_WAITING, _MOST_WAITING_BYTES = 5000, 32 * 1024 * 1024
+_ROUTING_REFUSALS = {
+    404: ("not_found", "There is no such path."),
+    405: ("method_not_allowed", "The path does not take this method."),
+    413: ("too_large", f"The body is over {MAX_BODY_BYTES // 1024} KiB."),
+}
+_RETRY = "Retry with the same idempotency key."
+
+
+class _Connection:
+    """A database connection with a thread of its own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._thread = ThreadPoolExecutor(1)
+        self._db: Database | None = None
+
+    async def run(self, work: Callable[[Database], _Result]) -> _Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._run, work)
+
+    def _run(self, work: Callable[[Database], _Result]) -> _Result:
+        try:
+            if not self._db or self._db.closed:
+                self._db = connect_migrated(self._settings)
+            return work(self._db)
+        except (SendtrailError, psycopg.OperationalError) as error:
+            log.error("database_failed", error=str(error))
+            raise RefusedError("unavailable", f"The database is away. {_RETRY}") from None
+
+
+class Api:
+    def __init__(self, settings: Settings, intake: Intake, on_queued: Callable[[], None]) -> None:
+        self._intake = intake
+        self._on_queued = on_queued
+        self._writer, self._reader = _Connection(settings), _Connection(settings)
+        self._waiting: list[tuple[Submission, asyncio.Future[Answer]]] = []
+        self._waiting_bytes = 0
+        self._committer: asyncio.Task[None] | None = None
+        self.app = web.Application(middlewares=[_answer_refusals], client_max_size=MAX_BODY_BYTES)
+        self.app.router.add_post("/api/transactional/send", self._send)
+        self.app.router.add_get("/api/messages/{id:[^/]+}", self._message)
+        self.app.router.add_get("/openapi.yaml", _describe)
+        self.app.router.add_get("/healthz", _be_healthy)
+
+    async def _send(self, request: web.Request) -> web.Response:
+        digest = _key_digest(request)
+        if (size := request.content_length or 0) > MAX_BODY_BYTES:
+            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, size)
+        body = await _read_body(request)
+        if len(self._waiting) >= _MOST_WAITING or self._waiting_bytes > _MOST_WAITING_BYTES:
+            raise RefusedError("unavailable", f"Too much is waiting. {_RETRY}")
+        decided: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._waiting.append(
+            (Submission(digest, body, request.headers.get("idempotency-key")), decided)
+        )
+        self._waiting_bytes += len(body)
+        if not self._committer or self._committer.done():
+            self._committer = asyncio.create_task(self._commit_groups())
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            answer = await decided
+        if isinstance(answer, RefusedError):
+            return _refuse(answer)
+        metrics.REQUESTS[answer["status"]].inc()
+        return _json(answer, 202)
+
+    async def _commit_groups(self) -> None:
+        while group := self._waiting[:_LARGEST_GROUP]:
+            del self._waiting[: len(group)]
+            self._waiting_bytes -= sum(len(submission.body) for submission, _ in group)
+            group = [entry for entry in group if not entry[1].done()]  # Some have timed out.
+            answers = await self._decide([submission for submission, _ in group])
+            for (_, decided), answer in zip(group, answers, strict=True):
+                if not decided.done():
+                    decided.set_result(answer)
+            self._on_queued()
+
+    async def _decide(self, submissions: list[Submission]) -> list[Answer]:
+        try:
+            return await self._writer.run(lambda db: self._intake.decide(db, submissions))
+        except RefusedError as refusal:
+            return [refusal] * len(submissions)
+        except Exception:
+            if len(submissions) > 1:  # One request's fault must not fail the others.
+                return [(await self._decide([submission]))[0] for submission in submissions]
+            log.exception("request_failed")
+            return [RefusedError("internal_error", f"Internal error. {_RETRY}")] * len(submissions)
+
+    async def _message(self, request: web.Request) -> web.Response:
+        digest, message_id = _key_digest(request), request.match_info["id"]
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            message = await self._reader.run(lambda db: message_for_key(db, digest, message_id))
+        metrics.REQUESTS["read"].inc()
+        return _json(message, 200)
+
+
+@web.middleware
+async def _answer_refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except RefusedError as refusal:
+        return _refuse(refusal)
+    except web.HTTPClientError as error:
+        response = _refuse(RefusedError(*_ROUTING_REFUSALS[error.status]))
+        if "Allow" in error.headers:
+            response.headers["Allow"] = error.headers["Allow"]
+        return response
+    except TimeoutError:
+        return _refuse(RefusedError("unavailable", f"The database did not answer. {_RETRY}"))
+    except Exception:
+        log.exception("request_failed")
+        return _refuse(RefusedError("internal_error", f"Internal error. {_RETRY}"))
+
+
+def _key_digest(request: web.Request) -> bytes:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise RefusedError("unauthorized", "Give an API key, as `Authorization: Bearer KEY`.")
+    return digest_of(secret.strip())
+
+
+async def _read_body(request: web.Request) -> bytes:
+    try:
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            return await request.read()
+    except (ConnectionError, TimeoutError, web.RequestPayloadError):
+        raise RefusedError("request_timeout", "The body did not arrive in full.") from None
+
+
+def _refuse(refusal: RefusedError) -> web.Response:
+    metrics.REQUESTS[refusal.code].inc()
+    response = _json({"code": refusal.code, "message": str(refusal)}, refusal.status)
+    if refusal.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _json(body: dict[str, Any], status: int) -> web.Response:
+    return web.Response(
+        body=msgspec.json.encode(body), status=status, content_type="application/json"
+    )
+
+
+async def _describe(_: web.Request) -> web.Response:
+    description = files("sendtrail_schemas").joinpath("openapi.yaml").read_bytes()
+    return web.Response(body=description, content_type="application/yaml")
+
+
+async def _be_healthy(_: web.Request) -> web.Response:
+    return web.Response(text="ok\n")

@@ -1,0 +1,95 @@
+"""Turning a request and its journey into messages."""
+
+import os
+import time
+from datetime import datetime
+
+import msgspec
+
+from sendtrail.tenancy import Tenancy
+from sendtrail_sender.addresses import domain_of
+from sendtrail_sender.domains import DomainBook
+from sendtrail_sender.journey import Journey
+from sendtrail_sender.journeys import is_anothers_domain
+from sendtrail_sender.messages import NewMessage, State
+from sendtrail_sender.refusals import RefusedError
+from sendtrail_sender.request import SendRequest
+from sendtrail_sender.tags import MESSAGE_TAG
+from sendtrail_sender.templates import render, template_variables
+
+
+class Composer:
+    def __init__(self, tenancy: Tenancy, domains: DomainBook, now: datetime) -> None:
+        self._tenancy = tenancy
+        self._domains = domains
+        self._now = now
+
+    def compose(
+        self, request: SendRequest, journey: Journey, suppressed_for: str | None
+    ) -> list[NewMessage]:
+        """Return a message for each step, rendered now, or raise a refusal."""
+        is_live, tenant = request.key.mode == "live", request.tenant or journey.tenant
+        _check_journey(journey, is_live=is_live)
+        address, reply_to = journey.sender_for(tenant)
+        if not address:
+            whose = f"the tenant {tenant}" if tenant else "a request with no `tenant`"
+            raise RefusedError("invalid_request", f"The journey has no `from` for {whose}.")
+        domain = domain_of(address)
+        if is_anothers_domain(self._tenancy, address, tenant):
+            raise RefusedError("domain_not_allowed", f"The domain {domain} is another tenant's.")
+
+        variables = template_variables(request.variables)
+        contents = [
+            {part: render(part, source, variables) for part, source in step.templates.items()}
+            for step in journey.steps
+        ]
+        if is_live:
+            self._domains.require_verified(domain)
+
+        envelope = {"from": address, "to": [request.to]} | (
+            {"reply_to": reply_to} if reply_to else {}
+        )
+        tags = journey.tags | request.tags | ({self._tenancy.tag: tenant} if tenant else {})
+        state: State = "suppressed" if suppressed_for else "queued" if is_live else "recorded"
+        send_id, messages = _new_send_id(), list[NewMessage]()
+        for number, (step, content) in enumerate(zip(journey.steps, contents, strict=True), 1):
+            message_id, due_at = f"{send_id}_{number}", self._now + step.wait
+            pairs = [{"name": n, "value": v} for n, v in (tags | {MESSAGE_TAG: message_id}).items()]
+            messages.append(
+                NewMessage(
+                    id=message_id,
+                    follows=messages[-1].id if messages else None,
+                    step=number,
+                    mode=request.key.mode,
+                    tenant=tenant,
+                    idempotency_key=request.idempotency_key,
+                    journey_id=journey.id,
+                    recipient=request.recipient,
+                    domain=domain,
+                    state=state,
+                    reason=suppressed_for,
+                    created_at=self._now,
+                    due_at=due_at,
+                    expires_at=due_at + journey.lifetime if journey.lifetime else None,
+                    ended_at=None if state == "queued" else self._now,
+                    email=_json(envelope | content | {"tags": pairs}),
+                    variables=_json(request.variables),
+                )
+            )
+        return messages
+
+
+def _check_journey(journey: Journey, *, is_live: bool) -> None:
+    if journey.status == "archived" or (is_live and journey.status != "active"):
+        raise RefusedError("journey_not_active", f"The journey is not active but {journey.status}.")
+    if not journey.steps:
+        raise RefusedError("journey_has_no_steps", "The journey has no steps.")
+
+
+def _new_send_id() -> str:
+    """Begins with the time, so that ids sort by it."""
+    return f"stm_{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

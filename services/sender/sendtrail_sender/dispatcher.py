@@ -1,0 +1,83 @@
+"""Handing batches to Resend, several at a time, within the account's rate limit."""
+
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+import psycopg
+
+from sendtrail.database import Database, transaction
+from sendtrail.resend.pace import account_pace
+from sendtrail.service import Sleep
+from sendtrail.settings import API_KEY, Settings
+from sendtrail_sender import batches, freezing, holds, messages
+from sendtrail_sender.batches import Batch
+from sendtrail_sender.settling import settle
+from sendtrail_sender.transport import Accepted, Failure, configure_sdk, try_batch
+
+_AT_ONCE = 10
+_IDLE_SECONDS = 0.25
+
+
+class Dispatcher:
+    def __init__(
+        self, db: Database, sleep: Sleep, settings: Settings, wake: threading.Event
+    ) -> None:
+        self._db = db
+        self._settings = settings
+        self._wake = wake
+        self._pace = account_pace(db, settings, sleep)
+        self._freezer = freezing.Freezer()
+        self._pool = ThreadPoolExecutor(_AT_ONCE)
+        self._tries: dict[Future[Accepted | Failure], Batch] = {}
+        if settings.can_call_resend:
+            configure_sdk(settings)
+
+    def turn(self) -> float:
+        self._wake.clear()
+        self._settle_finished()
+        if len(self._tries) < _AT_ONCE and (batch := self._take()):
+            attempt = self._pool.submit(self._try, batch)
+            self._tries[attempt] = batch
+            attempt.add_done_callback(lambda _: self._wake.set())
+        else:
+            self._wake.wait(_IDLE_SECONDS)
+        return 0
+
+    def close(self) -> None:
+        """An answer that cannot be recorded is not lost: the batch is repeated."""
+        self._pool.shutdown()
+        with suppress(psycopg.Error):
+            self._settle_finished()
+
+    def _take(self) -> Batch | None:
+        db = self._db
+        with transaction(db):
+            if holds.is_probe_time(db) is False or not (
+                batches.any_due(db) or freezing.any_due(db)
+            ):
+                return None
+        # Waiting comes first, so that nothing stands between a lease and its call.
+        self._pace.wait_for_turn()
+        self._settle_finished()
+        with messages.changing(db):
+            if (probing := holds.is_probe_time(db)) is False:
+                return None
+            # A probe is a single message, so that an outage leaves few in doubt.
+            most = 1 if probing else freezing.MOST_EMAILS
+            batch = batches.lease_due(db) or self._freezer.freeze_next(db, most)
+            if batch and probing:
+                holds.note_probe(db)
+        return batch
+
+    def _try(self, batch: Batch) -> Accepted | Failure:
+        if not self._settings.can_call_resend:
+            return Failure("key_refused", f"{API_KEY} is not set.", definite=True)
+        return try_batch(batch)
+
+    def _settle_finished(self) -> None:
+        for attempt in [attempt for attempt in self._tries if attempt.done()]:
+            batch, result = self._tries.pop(attempt), attempt.result()
+            if isinstance(result, Failure) and result.trouble == "rate_limited":
+                self._pace.hold_as_asked(result.headers)
+            settle(self._db, batch, result)

@@ -1,0 +1,81 @@
+"""The store of which domains Resend lets the account send from. The latest news of each wins."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sendtrail.database import Database
+from sendtrail.text import normal_domain, storable
+from sendtrail_sender.refusals import RefusedError
+
+_TEST_DOMAIN = "resend.dev"
+# A partial status does not say whether sending is the verified half. If not, Resend holds the mail.
+_MAY_SEND = ("verified", "partially_verified", "partially_failed")
+
+
+class DomainNews(NamedTuple):
+    name: str
+    changed_at: datetime
+    can_send: bool
+    status: str
+
+
+def read_domain(data: Mapping[str, Any], at: datetime) -> DomainNews:
+    """Read a domain as Resend's list or a domain event has it."""
+    status, capabilities = storable(str(data.get("status"))), data.get("capabilities")
+    if isinstance(capabilities, dict) and capabilities.get("sending") == "disabled":
+        status = "not enabled for sending"
+    return DomainNews(
+        storable(normal_domain(str(data.get("name")))), at, status in _MAY_SEND, status
+    )
+
+
+def record_domains(db: Database, news: Iterable[DomainNews]) -> None:
+    if latest := {item.name: item for item in sorted(news)}:
+        db.execute(
+            """
+            INSERT INTO sendtrail.sending_domains AS known
+            SELECT * FROM unnest(%s::text[], %s::timestamptz[], %s::boolean[], %s::text[])
+            ON CONFLICT (name) DO UPDATE SET (changed_at, can_send, status)
+                = (excluded.changed_at, excluded.can_send, excluded.status)
+            WHERE (known.changed_at, known.can_send) < (excluded.changed_at, excluded.can_send)
+            """,
+            [list(column) for column in zip(*latest.values(), strict=True)],
+        )
+
+
+def known_domains(db: Database) -> dict[str, bool]:
+    """Return whether each can send."""
+    return dict(db.execute("SELECT name, can_send FROM sendtrail.sending_domains").fetchall())
+
+
+class DomainBook:
+    """Answers for the length of one transaction."""
+
+    def __init__(self, db: Database, on_unverified: Callable[[], None]) -> None:
+        self._db = db
+        self._on_unverified = on_unverified
+        self._known: dict[str, tuple[Any, ...]] = {_TEST_DOMAIN: (True, "verified", True)}
+
+    def require_verified(self, domain: str) -> None:
+        if domain not in self._known:
+            [self._known[domain]] = self._db.execute(
+                """
+                SELECT can_send, status, read_at > now() - interval '15 minutes'
+                FROM sendtrail.list_readings LEFT JOIN sendtrail.sending_domains ON name = %s
+                WHERE list = 'domains'
+                """,
+                [domain],
+            )
+        can_send, status, list_is_fresh = self._known[domain]
+        if can_send:
+            return
+        self._on_unverified()
+        if not (status or list_is_fresh):
+            raise RefusedError(
+                "unavailable",
+                f"We cannot tell whether Resend has verified {domain}: its list of domains cannot "
+                "be read. That needs a RESEND_API_KEY with full access.",
+            )
+        state = f"Its status is {status}" if status else "The account has no such domain"
+        raise RefusedError("domain_not_verified", f"Resend has not verified {domain}. {state}.")

@@ -1,0 +1,105 @@
+"""What the event stream tells the sender: whom not to mail, from where, and what has left."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from sendtrail.consuming.stage import Batch, Stage
+from sendtrail.database import Database
+from sendtrail.events import Event, UnreadableError, read_event
+from sendtrail.installation import read_installation
+from sendtrail.settings import Settings
+from sendtrail.tenancy import Tenancy
+from sendtrail.text import storable
+from sendtrail_sender import domains, holds, messages, metrics, suppressions
+from sendtrail_sender.domains import DomainNews
+from sendtrail_sender.messages import State
+from sendtrail_sender.suppressions import LIFTED, News
+from sendtrail_sender.tags import MESSAGE_TAG
+
+# Most events concern other mail, and are not worth parsing.
+_OF_INTEREST = re.compile(
+    rb'"(?:%s"|email\.bounced"|email\.complained"|suppression\.|domain\.)' % MESSAGE_TAG.encode()
+)
+_NEVER_SENT: dict[str, tuple[State, str]] = {
+    "email.failed": ("failed", "reason"),
+    "email.suppressed": ("suppressed", "type"),
+}
+
+
+class Listener(Stage):
+    name = "sender"
+    gather_seconds = 0.5
+
+    def __init__(self, settings: Settings) -> None:
+        self._tenancy = Tenancy(settings.tenant_tag)
+        self._installed_at = datetime.now(UTC)
+
+    def start(self, db: Database) -> None:
+        self._installed_at = read_installation(db).installed_at
+
+    def handle(self, batch: Batch, db: Database) -> None:
+        events = list(self._of_interest(batch))
+        if not events:
+            batch.store_positions(db)
+            return
+        with messages.changing(db):
+            suppressions.record(db, filter(None, map(suppression_news, events)))
+            news = [_domain_news(event) for event in events if event.type.startswith("domain.")]
+            domains.record_domains(db, news)
+            if verified := [domain.name for domain in news if domain.can_send]:
+                messages.release(db, holds.UNVERIFIED, verified)
+            _settle_messages(db, [e for e in events if MESSAGE_TAG in e.tags and e.email_id])
+            batch.store_positions(db)
+
+    def _of_interest(self, batch: Batch) -> Iterator[Event]:
+        for raw in batch.events:
+            if _OF_INTEREST.search(raw.body):
+                try:
+                    event = read_event(raw, self._tenancy)
+                except UnreadableError:
+                    continue
+                # A backfill may lack what undid an old event. Resend's lists stand for that time.
+                if raw.source == "webhook" or _happened_at(event) >= self._installed_at:
+                    yield event
+
+
+def suppression_news(event: Event) -> News | None:
+    if len(set(event.recipients)) != 1:
+        return None  # It does not say which.
+    bounce, origin = event.data.get("bounce"), event.data.get("origin")
+    match event.type:
+        case "email.bounced" if isinstance(bounce, dict):
+            if str(bounce.get("type")).lower() != "permanent":
+                return None
+            reason = "bounce"
+        case "email.complained":
+            reason = "complaint"
+        case "suppression.added":
+            reason = origin if origin in ("bounce", "complaint") else "manual"
+        case "suppression.removed":
+            reason = LIFTED
+        case _:
+            return None
+    cause = event.caused_by or event.email_id or ""
+    return News(event.recipients[0], _happened_at(event), reason, cause if reason else "")
+
+
+def _domain_news(event: Event) -> DomainNews:
+    deleted = {"status": "deleted"} if event.type == "domain.deleted" else {}
+    return domains.read_domain(event.data | deleted, _happened_at(event))
+
+
+def _settle_messages(db: Database, events: list[Event]) -> None:
+    messages.note_accepted(db, {event.tags[MESSAGE_TAG]: event.email_id for event in events})
+    for event in events:
+        if event.type in _NEVER_SENT:
+            state, field = _NEVER_SENT[event.type]
+            details = event.data.get(state)
+            reason = storable(str(details.get(field) if isinstance(details, dict) else event.type))
+            moved = messages.move(db, [event.tags[MESSAGE_TAG]], ["sent"], state, reason)
+            metrics.count_moved(state, moved)
+
+
+def _happened_at(event: Event) -> datetime:
+    return event.created_at or event.raw.received_at

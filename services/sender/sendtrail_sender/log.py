@@ -1,0 +1,103 @@
+"""The message log: reading it, and what an operator settles by hand."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from sendtrail.database import Database, Row, fill_in_matching, select_matching
+from sendtrail.text import normal_address
+from sendtrail_sender import keys, messages
+from sendtrail_sender.messages import State
+from sendtrail_sender.refusals import RefusedError
+
+Resolution = Literal["sent", "failed", "resend"]
+_RESOLVED: dict[Resolution, State] = {"sent": "sent", "failed": "failed", "resend": "queued"}
+
+
+@dataclass(frozen=True)
+class Filter:
+    ids: list[str] | None = None
+    state: str | None = None
+    tenant: str | None = None
+    journey: str | None = None
+    to: str | None = None
+    idempotency_key: str | None = None
+    mode: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def conditions(self) -> dict[str, object]:
+        key = self.idempotency_key
+        return {
+            "id = ANY(%s)": self.ids or None,
+            "state = %s": self.state,
+            "tenant = %s": self.tenant,
+            "journey_id = %s": self.journey,
+            "recipient = %s": self.to and normal_address(self.to),
+            "id = ANY(ARRAY(SELECT unnest(message_ids) FROM sendtrail.sends "
+            "WHERE idempotency_key = %s))": key,
+            "mode = %s": self.mode,
+            "created_at >= %s": self.since,
+            "created_at < %s": self.until,
+        }
+
+
+def list_messages(db: Database, limit: int | None, chosen: Filter) -> Iterator[Row]:
+    """Yield messages without their contents, the newest first."""
+    query = "SELECT * FROM sendtrail.messages WHERE {matching} ORDER BY id DESC"
+    return select_matching(db, query, chosen.conditions(), limit)
+
+
+def find_message(db: Database, message_id: str) -> Row | None:
+    """Return a message with its events, and its contents while they are kept."""
+    for message in list(list_messages(db, 1, Filter([message_id]))):
+        query = """
+            SELECT event_id, type, created_at FROM sendtrail.events WHERE {matching}
+            ORDER BY created_at, received_at
+        """
+        of_email = {"email_id = %s": message["email_id"] or ""}
+        events = list(select_matching(db, query, of_email, 1000))
+        query = "SELECT email, variables FROM sendtrail.outgoing WHERE id = %s"
+        [kept] = db.execute(query, [message_id])
+        email, variables = (text and msgspec.json.decode(text) for text in kept)
+        return message | {"events": events, "email": email, "variables": variables}
+    return None
+
+
+def message_for_key(db: Database, key_digest: bytes, message_id: str) -> dict[str, Any]:
+    key = keys.authorise(keys.find_keys(db, [key_digest]).get(key_digest), "email:read")
+    message = find_message(db, message_id) if message_id.isprintable() else None
+    if not message or message["mode"] != key.mode or key.tenant not in (None, message["tenant"]):
+        raise RefusedError("not_found", "There is no such message.")
+    del message["variables"]
+    # A live one may hold a reset link, which is not for every holder of a reading key.
+    return message if key.mode == "test" else message | {"email": None}
+
+
+def cancel(db: Database, chosen: Filter, *, dry_run: bool = False) -> int:
+    """End the messages that have not left yet. Return how many."""
+    with messages.changing(db):
+        ids = [id_ for state in messages.WAITING for id_ in _ids(db, chosen, state)]
+        if dry_run:
+            return len(ids)
+        return messages.move(db, ids, messages.WAITING, "canceled", "by_operator")
+
+
+def resolve(db: Database, chosen: Filter, resolution: Resolution, *, dry_run: bool = False) -> int:
+    """Say what became of `unknown` messages. Return how many."""
+    with messages.changing(db):
+        ids = _ids(db, chosen, "unknown")
+        if dry_run:
+            return len(ids)
+        return messages.move(db, ids, ["unknown"], _RESOLVED[resolution], "by_operator")
+
+
+def _ids(db: Database, chosen: Filter, state: State) -> list[str]:
+    if chosen.state not in (None, state):
+        return []
+    query = "SELECT id FROM sendtrail.messages WHERE {matching}"
+    conditions = replace(chosen, state=state).conditions()
+    return [message_id for (message_id,) in db.execute(*fill_in_matching(query, conditions))]

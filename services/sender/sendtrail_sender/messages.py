@@ -1,0 +1,153 @@
+"""The store of messages, and every change of their state.
+
+All but `add` run in `changing`, one at a time. Each is brief, and so none can deadlock or undo
+another.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Literal
+
+import msgspec
+
+from sendtrail.database import Database, take_turn, transaction
+
+State = Literal[
+    "queued",
+    "held",
+    "sending",
+    "unknown",
+    "sent",
+    "recorded",
+    "suppressed",
+    "failed",
+    "expired",
+    "canceled",
+]
+WAITING: tuple[State, ...] = ("queued", "held")
+IN_DOUBT: tuple[State, ...] = ("sending", "unknown")
+_AT_ONCE = 5000
+
+
+class NewMessage(msgspec.Struct, gc=False):
+    id: str
+    follows: str | None
+    step: int
+    mode: str
+    tenant: str | None
+    idempotency_key: str
+    journey_id: str
+    recipient: str
+    domain: str
+    state: State
+    reason: str | None
+    created_at: datetime
+    due_at: datetime
+    expires_at: datetime | None
+    ended_at: datetime | None
+    email: str
+    variables: str
+
+
+_COLUMNS = ", ".join(NewMessage.__struct_fields__)
+_COPY = f"COPY sendtrail.outgoing ({_COLUMNS}) FROM STDIN (FORMAT binary)"
+_COPY_TYPES = ["text", "text", "integer", *["text"] * 8, *["timestamptz"] * 4, "text", "text"]
+
+
+def add(db: Database, messages: Sequence[NewMessage]) -> None:
+    with db.cursor().copy(_COPY) as copy:
+        copy.set_types(_COPY_TYPES)
+        for message in messages:
+            copy.write_row(msgspec.structs.astuple(message))
+
+
+@contextmanager
+def changing(db: Database) -> Iterator[None]:
+    with transaction(db, durable=True):
+        take_turn(db, "messages")
+        yield
+
+
+def move(
+    db: Database,
+    ids: Sequence[str],
+    sources: Sequence[State],
+    to: State,
+    reason: str | None = None,
+    batch_limit: int | None = None,
+) -> int:
+    """Change the state of those that are in one of the source states. Return how many."""
+    if not ids:
+        return 0
+    return db.execute(
+        """
+        UPDATE sendtrail.outgoing
+        SET state = %s, reason = %s, batch_limit = coalesce(%s, batch_limit),
+            ended_at = CASE WHEN %s THEN now() END
+        WHERE id = ANY(%s) AND array_position(%s::text[], state) IS NOT NULL
+        """,
+        [to, reason, batch_limit, to not in WAITING + IN_DOUBT, list(ids), list(sources)],
+    ).rowcount
+
+
+def note_accepted(db: Database, email_ids: Mapping[str, str | None]) -> None:
+    """Resend has these messages, whatever we had come to think."""
+    if email_ids:
+        db.execute(
+            """
+            UPDATE sendtrail.outgoing
+            SET email_id = news.email_id, accepted_at = clock_timestamp(),
+                ended_at = coalesce(ended_at, now()), state = 'sent', reason = NULL
+            FROM unnest(%s::text[], %s::text[]) AS news (id, email_id)
+            WHERE outgoing.id = news.id AND mode = 'live' AND outgoing.email_id IS NULL
+            """,
+            [list(email_ids), list(email_ids.values())],
+        )
+
+
+def release(db: Database, reason: str, domains: Sequence[str] | None = None) -> None:
+    """Queue again what was held for this reason. Whatever else holds it will do so anew."""
+    query = """
+        UPDATE sendtrail.outgoing SET state = 'queued', reason = NULL
+        WHERE state = 'held' AND reason = %s AND coalesce(domain = ANY(%s::text[]), true)
+    """
+    db.execute(query, [reason, domains])
+
+
+def cancel_undue(db: Database, journey_id: str) -> int:
+    query = """
+        SELECT id FROM sendtrail.outgoing WHERE state = 'queued' AND journey_id = %s
+        AND due_at > (SELECT archived_at FROM sendtrail.journeys WHERE id = %s) LIMIT %s
+    """
+    total = 0
+    while ended := _end(db, query, [journey_id, journey_id], "canceled", "journey_archived"):
+        total += ended
+    return total
+
+
+def expire(db: Database) -> int:
+    query = """
+        SELECT id FROM sendtrail.outgoing
+        WHERE state IN ('queued', 'held') AND expires_at <= now() LIMIT %s
+    """
+    return _end(db, query, [], "expired", "expires_after")
+
+
+def drop_contents(db: Database, kept_for: timedelta) -> None:
+    with transaction(db):
+        db.execute(
+            """
+            UPDATE sendtrail.outgoing SET email = NULL, variables = NULL WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM sendtrail.outgoing
+                WHERE ended_at < now() - %s AND email IS NOT NULL
+                LIMIT %s FOR UPDATE SKIP LOCKED))
+            """,
+            [kept_for, _AT_ONCE],
+        )
+
+
+def _end(db: Database, query: str, values: list[object], to: State, reason: str) -> int:
+    with changing(db):
+        ids = [message_id for (message_id,) in db.execute(query, [*values, _AT_ONCE])]
+        return move(db, ids, WAITING, to, reason)

@@ -1,0 +1,78 @@
+"""The sender's process. The API needs only Postgres, and each other part fails on its own."""
+
+import threading
+from functools import partial
+
+import prometheus_client
+import structlog
+
+from sendtrail.chores import Chore
+from sendtrail.consuming.loop import BatchLoop
+from sendtrail.database import Database
+from sendtrail.running import DatabaseLoop, Loop, run_loops
+from sendtrail.service import Sleep, StopSignal, listen
+from sendtrail.settings import Settings
+from sendtrail.web import WebLoop
+from sendtrail_sender import batches, holds, messages, metrics
+from sendtrail_sender.api import Api
+from sendtrail_sender.backlog import COUNTED, read_backlog
+from sendtrail_sender.dispatcher import Dispatcher
+from sendtrail_sender.intake import Intake
+from sendtrail_sender.list_reading import ListReader, Signals
+from sendtrail_sender.listening import Listener
+
+log = structlog.get_logger()
+
+
+class _Upkeep:
+    def __init__(self, db: Database, _sleep: Sleep, settings: Settings) -> None:
+        self._db = db
+        self._settings = settings
+        self._measure = Chore(self._set_gauges)
+
+    def turn(self) -> float:
+        if unknown := batches.give_up_overdue(self._db):
+            log.error("messages_unknown", count=unknown)
+        metrics.count_moved("expired", messages.expire(self._db))
+        messages.drop_contents(self._db, self._settings.content_retention)
+        self._measure()
+        return 1
+
+    def close(self) -> None:
+        pass
+
+    def _set_gauges(self) -> None:
+        backlog = read_backlog(self._db)
+        for state in COUNTED:
+            metrics.MESSAGES.labels(state).set(getattr(backlog, state))
+        metrics.LONGEST_WAIT.set(backlog.longest_wait.total_seconds())
+        for cause in holds.STOPPAGES:
+            metrics.STOPPAGE.labels(cause).set((backlog.stoppage or {}).get("cause") == cause)
+
+
+def run(settings: Settings) -> None:
+    stop, wake, signals = StopSignal(), threading.Event(), Signals()
+    prometheus_client.REGISTRY.register(metrics.REGISTRY)
+    listener = listen(settings.sender_host, settings.sender_api_port, "SENDTRAIL_SENDER_PORT")
+    api = Api(settings, Intake(settings, signals.domain_refused.set), wake.set)
+    dispatch = DatabaseLoop(settings, stop, partial(Dispatcher, settings=settings, wake=wake))
+    loops: list[Loop] = [
+        WebLoop(api.app, listener),
+        dispatch,
+        DatabaseLoop(settings, stop, partial(_Upkeep, settings=settings)),
+        BatchLoop(Listener(settings), settings),
+    ]
+    if settings.can_call_resend:
+        loops.append(
+            DatabaseLoop(settings, stop, partial(ListReader, settings=settings, signals=signals))
+        )
+    else:
+        signals.has_tried.set()
+    log.info("listening", port=settings.sender_api_port)
+    run_loops(
+        "sender",
+        settings,
+        stop,
+        loops,
+        is_ready=lambda: dispatch.is_ready() and signals.has_tried.is_set(),
+    )

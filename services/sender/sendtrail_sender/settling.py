@@ -1,0 +1,62 @@
+"""Recording what came of a batch's try."""
+
+import structlog
+
+from sendtrail.database import Database
+from sendtrail_sender import batches, holds, messages, metrics
+from sendtrail_sender.batches import Batch
+from sendtrail_sender.transport import Accepted, Failure, is_about_the_domain
+
+log = structlog.get_logger()
+
+
+def settle(db: Database, batch: Batch, result: Accepted | Failure) -> None:
+    with messages.changing(db):
+        if isinstance(result, Accepted):
+            _record_answer(db, batch, result)
+        else:
+            _record_failure(db, batch, result)
+    metrics.TRIES["accepted" if isinstance(result, Accepted) else result.trouble].inc()
+
+
+def _record_answer(db: Database, batch: Batch, answer: Accepted) -> None:
+    batches.remove(db, batch)
+    holds.end_stoppage(db)
+    messages.note_accepted(db, answer.email_ids)
+    metrics.count_moved("sent", len(answer.email_ids))
+    for message_id, cause in answer.rejections.items():
+        _reject(db, [message_id], cause, for_domain=is_about_the_domain(cause))
+
+
+def _record_failure(db: Database, batch: Batch, failure: Failure) -> None:
+    trouble, ids = failure.trouble, batch.message_ids
+    log.warning("try_failed", batch=batch.id, trouble=trouble, error=failure.detail)
+    if trouble in holds.STOPPAGES:
+        holds.note_stoppage(db, trouble, failure.detail)
+    elif trouble in ("invalid", "domain"):
+        holds.end_stoppage(db)
+
+    if trouble == "key_reused":
+        batches.remove(db, batch)
+        batches.give_up(db, ids, "idempotency_conflict")
+    elif not (failure.definite and batches.dissolve(db, batch)):
+        batches.retry_later(db, batch)
+    elif trouble not in ("invalid", "domain"):
+        messages.move(db, ids, ["sending"], "queued")
+    elif len(ids) == 1 or (trouble == "domain" and _share_a_domain(db, ids)):
+        _reject(db, ids, failure.detail, for_domain=trouble == "domain")
+    else:
+        # Resend refused all for the sake of some. Halving finds those.
+        messages.move(db, ids, ["sending"], "queued", batch_limit=len(ids) // 2)
+
+
+def _reject(db: Database, ids: list[str], cause: str, *, for_domain: bool) -> None:
+    if for_domain:
+        messages.move(db, ids, messages.IN_DOUBT, "held", holds.UNVERIFIED)
+    else:
+        metrics.count_moved("failed", messages.move(db, ids, messages.IN_DOUBT, "failed", cause))
+
+
+def _share_a_domain(db: Database, ids: list[str]) -> bool:
+    query = "SELECT DISTINCT domain FROM sendtrail.outgoing WHERE id = ANY(%s)"
+    return db.execute(query, [ids]).rowcount == 1

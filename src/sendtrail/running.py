@@ -1,0 +1,117 @@
+"""Running a service: its loops, each on a thread, until the process is told to stop."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Protocol
+
+import psycopg
+import structlog
+
+from sendtrail.consuming.loop import BatchLoop
+from sendtrail.consuming.stage import Stage
+from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
+from sendtrail.migrations import connect_migrated
+from sendtrail.service import (
+    STUCK_SECONDS,
+    Health,
+    Sleep,
+    StoppedError,
+    StopSignal,
+    operations_port,
+    relax_garbage_collector,
+)
+from sendtrail.settings import Settings
+
+log = structlog.get_logger()
+
+_PAUSE_SECONDS = 1.0
+
+
+class Loop(Health, Protocol):
+    def turn(self) -> None:
+        """Do a little work, or wait a little."""
+
+    def close(self) -> None: ...
+
+
+class Worker(Protocol):
+    def turn(self) -> float:
+        """Do a little work, and return how many seconds to rest."""
+
+    def close(self) -> None: ...
+
+
+class DatabaseLoop:
+    """Runs a worker on a connection of its own. After any failure both are made anew."""
+
+    def __init__(
+        self, settings: Settings, stop: StopSignal, make: Callable[[Database, Sleep], Worker]
+    ) -> None:
+        self._settings = settings
+        self._stop = stop
+        self._make = make
+        self._db: Database | None = None
+        self._worker: Worker | None = None
+        self._alive_at = time.monotonic()
+
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._alive_at < STUCK_SECONDS
+
+    def is_ready(self) -> bool:
+        return self._worker is not None and self.is_alive()
+
+    def turn(self) -> None:
+        try:
+            self._db = self._db or connect_migrated(self._settings)
+            self._worker = self._worker or self._make(self._db, self._sleep)
+            rest = self._worker.turn()
+        except Exception as error:
+            surprise = not isinstance(error, SendtrailError | psycopg.OperationalError)
+            log.error("paused", error=str(error), exc_info=surprise)
+            self.close()
+            rest = _PAUSE_SECONDS
+        self._sleep(rest)
+
+    def close(self) -> None:
+        worker, db, self._worker, self._db = self._worker, self._db, None, None
+        if worker:
+            worker.close()
+        if db:
+            db.close()
+
+    def _sleep(self, seconds: float) -> None:
+        self._alive_at = time.monotonic()
+        self._stop.sleep(seconds)
+
+
+def run_loops(
+    service: str,
+    settings: Settings,
+    stop: StopSignal,
+    loops: Sequence[Loop],
+    is_ready: Callable[[], bool] | None = None,
+) -> None:
+    """Unless told otherwise, the service is ready when all its loops are."""
+
+    def run(loop: Loop) -> None:
+        try:
+            with closing(loop), suppress(StoppedError):
+                while not stop.received:
+                    loop.turn()
+        finally:
+            stop.received = True
+
+    with (
+        operations_port(service, settings, *loops, is_ready=is_ready),
+        ThreadPoolExecutor(len(loops)) as pool,
+    ):
+        relax_garbage_collector()
+        list(pool.map(run, loops))
+
+
+def run_stages(settings: Settings, *stages: Stage) -> None:
+    """The first stage names the service."""
+    run_loops(stages[0].name, settings, StopSignal(), [BatchLoop(s, settings) for s in stages])

@@ -1,0 +1,71 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sendtrail.errors import SendtrailError
+from sendtrail_cli.connecting import connected
+from sendtrail_cli.options import Json
+from sendtrail_cli.output import plain, print_json
+
+if TYPE_CHECKING:
+    from sendtrail.database import Database
+    from sendtrail_sender.holds import Scope
+
+app = typer.Typer(help="Holding mail back. The API goes on accepting it.", no_args_is_help=True)
+
+Tenant = Annotated[str | None, typer.Option(help="Only this tenant's mail.")]
+Journey = Annotated[str | None, typer.Option(metavar="ID", help="Only this journey's mail.")]
+
+
+@app.command()
+def pause(tenant: Tenant = None, journey: Journey = None, as_json: Json = False) -> None:
+    """Hold all mail, or a tenant's, or a journey's."""
+    from sendtrail_sender import holds
+    from sendtrail_sender.journeys import stored_journeys
+
+    with connected() as (db, _):
+        if journey is not None and not stored_journeys(db, journey):
+            raise SendtrailError(f"There is no journey with the id {journey!r}.")
+        holds.pause(db, *_scope(tenant, journey))
+        _report(db, as_json=as_json)
+
+
+@app.command()
+def resume(tenant: Tenant = None, journey: Journey = None, as_json: Json = False) -> None:
+    """End a pause."""
+    from sendtrail_sender import holds
+
+    with connected() as (db, _):
+        was_paused = holds.resume(db, *_scope(tenant, journey))
+        _report(db, as_json=as_json)
+    if not was_paused:
+        raise SendtrailError("There was no such pause.")
+
+
+def _scope(tenant: str | None, journey: str | None) -> tuple["Scope", str]:
+    match tenant, journey:
+        case None, None:
+            return "all", ""
+        case str(name), None if name:
+            return "tenant", name
+        case None, str(name):
+            return "journey", name
+    raise SendtrailError("Name a tenant or a journey, but not both.")
+
+
+def _report(db: "Database", *, as_json: bool) -> None:
+    from sendtrail_sender.backlog import read_backlog
+
+    backlog = read_backlog(db)
+    if as_json:
+        print_json(asdict(backlog))
+    else:
+        print(*describe_pauses(backlog.pauses) or ["Nothing is paused."], sep="\n")
+
+
+def describe_pauses(pauses: list[dict[str, str]]) -> list[str]:
+    return [
+        plain(f"Paused since {plain(pause['since'])}: {pause['scope']} {pause['name']}".strip())
+        for pause in pauses
+    ]

@@ -1,0 +1,140 @@
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+import yaml
+
+import sendtrail
+from sendtrail_sender.refusals import STATUSES
+from tests.support.sender import VARIABLES, unique
+
+OPENAPI = files("sendtrail_schemas") / "openapi.yaml"
+
+
+def test_the_client_sends_reads_and_raises_typed_errors(shared):
+    key, draft = unique(), shared.journey(status="draft")["id"]
+    with sendtrail.Client(shared.url, shared.key) as client:
+
+        def send(trigger=shared.trigger, to="ida@mail.example", idempotency_key=key):
+            return client.send(trigger, to, VARIABLES, idempotency_key=idempotency_key)
+
+        first = send()
+        assert send() == sendtrail.SendResult("duplicate", first.message_ids, "queued")
+        assert client.message(first.message_ids[0]).recipient == "ida@mail.example"
+        for error, arguments in {
+            sendtrail.IdempotencyConflictError: {"to": "bo@mail.example"},
+            sendtrail.InvalidRequestError: {"to": "bo"},
+            sendtrail.NotFoundError: {"trigger": "nope", "idempotency_key": unique()},
+            sendtrail.JourneyNotReadyError: {"trigger": draft, "idempotency_key": unique()},
+        }.items():
+            with pytest.raises(error):
+                send(**arguments)
+    with (
+        sendtrail.Client(shared.url, "wrong") as client,
+        pytest.raises(sendtrail.AuthorizationError),
+    ):
+        client.message("x")
+
+
+@contextmanager
+def answering(*script):
+    """A server that answers with each status in turn. None is no answer, and 0 a closed socket."""
+    bodies, answers, done = [], list(script), threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(self.rfile.read(int(self.headers["content-length"])))
+            if (status := answers.pop(0) if len(answers) > 1 else answers[0]) is None:
+                done.wait()
+            elif status:
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(json.dumps({"status": "queued", "message_ids": ["m"]}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", bodies
+        finally:
+            done.set()
+            server.shutdown()
+
+
+def test_it_retries_timeouts_429_and_5xx_with_the_same_request():
+    with (
+        answering(None, 0, 429, 503, 202) as (url, bodies),
+        sendtrail.Client(url, "k", timeout=1) as client,
+    ):
+        assert client.send("t", "a@b.example", idempotency_key="k").status == "queued"
+    assert bodies == bodies[:1] * 5
+
+
+@pytest.mark.parametrize("status", [301, 400, 401, 403, 404, 409, 413, 422, 500])
+def test_it_retries_nothing_else_and_gives_up_in_the_end(status):
+    with (
+        answering(status) as (url, bodies),
+        sendtrail.Client(url, "k", retry_for=0 if status == 500 else 60) as client,
+        pytest.raises(sendtrail.ApiError) as raised,
+    ):
+        client.send("t", "a@b.example", idempotency_key="k")
+    assert (len(bodies), raised.value.status) == (1, status)
+    assert isinstance(raised.value, sendtrail.UnavailableError) == (status == 500)
+
+
+def test_the_openapi_file_is_served_and_lists_every_error_code(shared):
+    described = yaml.safe_load(shared.http.get("/openapi.yaml").text)
+    assert described["components"]["schemas"]["Error"]["properties"]["code"]["enum"] == list(
+        STATUSES
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["live", "test"])
+def test_schemathesis_holds_the_server_to_the_openapi_file(app, tmp_path, mode):
+    app.journey(trigger_key="password_reset")
+    options = {
+        "--url": app.url,
+        "--header": f"Authorization: Bearer {app.new_key(mode)}",
+        "--checks": "all",
+        # A well-formed request is still refused if it names no journey, or lacks its variables.
+        "--exclude-checks": "positive_data_acceptance",
+        "--max-examples": "60",
+        "--seed": "1",
+    }
+    command = [Path(sys.executable).with_name("schemathesis"), "run", str(OPENAPI)]
+    arguments = [part for option in options.items() for part in option]
+    result = subprocess.run([*command, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+    assert app.deployment.metric("sender", "sender_requests_total", outcome="queued")
+    assert app.deployment.metric("sender", "sender_requests_total", outcome="read")
+
+
+@pytest.mark.slow
+def test_the_manuals_three_requests_are_one_and_the_same(app):
+    app.journey(trigger_key="password_reset")
+    manual = (Path(__file__).parents[2] / "docs/sending.md").read_text()
+    section = manual.partition("## The request")[2].partition("\n## ")[0]
+    examples = dict(re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL))
+    runners = {
+        "sh": ["sh", "-c"],
+        "js": ["node", "--input-type=module", "-e"],
+        "python": [sys.executable, "-c"],
+    }
+    environment = os.environ | {"SEND_API_URL": app.url, "SEND_API_KEY": app.key}
+    said = [
+        subprocess.run([*runner, examples[language]], env=environment, capture_output=True).stdout
+        for language, runner in runners.items()
+    ]
+    assert [b"duplicate" in output for output in said] == [False, True, True]
+    assert b"queued" in said[0]
