@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from sendtrail.database import Database
 from sendtrail.resend.client import Resend, ResendError
-from sendtrail.resend.webhooks import RETENTION, Listed, Page, events_after
+from sendtrail.resend.webhooks import RETENTION, Listed, Page, Webhook, events_after
 from sendtrail.settings import Settings
 from sendtrail_reconciler import checkpoint, metrics, missing, unprovable, watching
 from sendtrail_reconciler.checkpoint import Walk
@@ -35,7 +35,7 @@ def has_seen_enough(db: Database) -> bool:
 
 class Walker:
     def __init__(
-        self, db: Database, resend: Resend, settings: Settings, look: Callable[[], object]
+        self, db: Database, resend: Resend, settings: Settings, look: Callable[[], Webhook]
     ) -> None:
         self._db = db
         self._look = look
@@ -61,9 +61,9 @@ class Walker:
     def _check_page(self, walk: Walk) -> bool:
         """Move the walk on by a page. Return whether it has reached what was checked before."""
         patience = self._settings.reconcile_patience
-        if walk.cursor is None:
-            # Nothing may count as proven before we know that the webhook was still enabled.
-            self._look()
+        # Nothing may count as proven before we know that the webhook was still enabled.
+        if walk.cursor is None and self._look().id != walk.webhook_id:
+            return False  # It has just been replaced, and the walk with it.
         page = self._list(walk, walk.cursor)
         if walk.cursor is None:
             walk.head = page.data[0].id if page.data else None
