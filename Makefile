@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # With no terminal to ask at, missing system packages are installed without a question.
 YES := $$(test -t 0 || echo --yes)
 
-.PHONY: run test test-full lint bench setup pins
+.PHONY: run test test-full lint bench bench-send setup pins
 
 run: .venv/installed
 	@exec $(BIN)/sendtrail up $(YES) $(ARGS)
@@ -28,6 +28,9 @@ lint: .venv/installed-dev
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-send: setup
+	$(BIN)/python -m benchmarks.sending $(ARGS)
 
 setup: .venv/installed-dev
 	@$(BIN)/sendtrail setup $(YES)

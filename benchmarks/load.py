@@ -8,10 +8,16 @@ import uvloop
 TIME_LIMIT_SECONDS = 280  # the signatures' lifetime
 
 
+def http_post(path, headers, body):
+    headers = headers | {"host": "localhost", "content-length": len(body)}
+    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"POST {path} HTTP/1.1\r\n{head}\r\n".encode() + body
+
+
 def post_all(port, requests, connections, per_second=None):
     """Post each request once, at the given rate or as fast as they are answered.
 
-    Any answer but 200 fails the run.
+    Any answer but 200 or 202 fails the run.
     """
     uvloop.run(
         asyncio.wait_for(
@@ -42,9 +48,9 @@ class _Client(asyncio.Protocol):
 
     def data_received(self, data):
         self._answer += data
-        if not self._answer.startswith(b"HTTP/1.1 200"):
+        if not self._answer.startswith((b"HTTP/1.1 200", b"HTTP/1.1 202")):
             self._transport.close()
-        elif self._answer.endswith(b"\r\n\r\nok\n"):
+        elif self._answer.endswith((b"\r\n\r\nok\n", b"]}")):
             self._send_next()
 
     def connection_lost(self, error):

@@ -7,6 +7,7 @@ import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from benchmarks.load import http_post
 from sendtrail_sandbox.delivery import signed_headers
 from sendtrail_sandbox.model import Webhook
 
@@ -53,6 +54,4 @@ class Workload:
 def _request(secret, envelope):
     body = json.dumps(envelope, separators=(",", ":")).encode()
     headers = signed_headers(secret, Webhook(f"msg_{secrets.token_urlsafe(20)}", body))
-    headers |= {"host": "localhost", "content-length": len(body), "user-agent": "Svix-Webhooks"}
-    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    return f"POST /webhooks/resend HTTP/1.1\r\n{head}\r\n".encode() + body
+    return http_post("/webhooks/resend", headers | {"user-agent": "Svix-Webhooks"}, body)

@@ -82,6 +82,10 @@ CREATE TABLE sendtrail.batches (
     deadline    timestamptz NOT NULL -- no try starts later
 );
 
+-- Neither is kept for long, and compressing them would cost more than all the rest of a send.
+ALTER TABLE sendtrail.outgoing ALTER email SET STORAGE EXTERNAL;
+ALTER TABLE sendtrail.batches ALTER body SET STORAGE EXTERNAL;
+
 CREATE TABLE sendtrail.pauses (
     scope text NOT NULL CHECK (scope IN ('all', 'tenant', 'journey')),
     name  text NOT NULL,
