@@ -14,11 +14,11 @@ run: .venv/installed
 
 # Tests mostly wait, so more run at once than there may be cores. The slow ones wait less.
 test: setup
-	$(BIN)/pytest -n 3 -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup -m "not slow" $(ARGS)
 
 test-full: setup
 	@$(BIN)/python -m tests.support.programs $(YES)
-	$(BIN)/pytest -n 2 -m slow $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

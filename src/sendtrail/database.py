@@ -1,6 +1,6 @@
 """Connections to Postgres. They keep no session state, so that a pooler can sit in between."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, TypeAlias, cast
@@ -110,11 +110,15 @@ def fill_in_matching(
 
 
 def select_matching(
-    db: Database, query: str, conditions: Mapping[str, object], limit: int | None
-) -> Iterator[Row]:
-    """Stream the rows that meet the conditions."""
+    db: Database,
+    query: str,
+    conditions: Mapping[str, object],
+    limit: int | None,
+    first: Sequence[object] = (),
+) -> Generator[Row, None, None]:
+    """Stream the rows that meet the conditions. `first` is for placeholders before those."""
     statement, values = fill_in_matching(query + " LIMIT %s", conditions)
     with db.transaction(), db.cursor("matching", row_factory=dict_row, binary=True) as cursor:
         db.execute("SET LOCAL TimeZone = 'UTC'; SET LOCAL jit = off")
         cursor.itersize = 1000
-        yield from cursor.execute(statement, [*values, limit])
+        yield from cursor.execute(statement, [*first, *values, limit])

@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 _SPELLINGS = {
     timedelta(seconds=1): "s sec secs second seconds",
@@ -26,6 +26,20 @@ def parse_duration(text: str) -> timedelta:
     if not timedelta() < total <= _LONGEST:
         raise ValueError(f"{text!r} must be more than zero and at most {_LONGEST.days}d")
     return total
+
+
+def parse_time(text: str) -> datetime:
+    """Read an ISO 8601 time, in UTC unless it says otherwise, or an age as a duration."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        try:
+            return datetime.now(UTC) - parse_duration(text.removesuffix(" ago"))
+        except ValueError:
+            raise ValueError(
+                f"{text!r} is neither a time such as 2027-01-31T14:00 nor an age such as 2h"
+            ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def spell_duration(duration: timedelta) -> str:

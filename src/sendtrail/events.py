@@ -79,6 +79,23 @@ def read_event(raw: RawEvent, tenancy: Tenancy, at: datetime | None = None) -> E
     )
 
 
+def read_if_readable(raw: RawEvent, tenancy: Tenancy) -> Event | RawEvent:
+    try:
+        return read_event(raw, tenancy)
+    except UnreadableError:
+        return raw
+
+
+def data_in(body: bytes) -> dict[str, Any]:
+    """Return a body's `data`, or nothing if it has none."""
+    try:
+        envelope = _parse(body)
+    except UnreadableError:
+        return {}
+    data = envelope.get("data") if isinstance(envelope, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(name)
 

@@ -22,7 +22,7 @@ def take_archived(db: Database, limit: int) -> dict[str, str]:
         """
         DELETE FROM sendtrail.fills WHERE event_id = ANY(ARRAY(
             SELECT event_id FROM sendtrail.fills
-            WHERE (SELECT true FROM sendtrail.events WHERE event_id = fills.event_id)
+            WHERE (SELECT true FROM sendtrail.known_events WHERE event_id = fills.event_id LIMIT 1)
             LIMIT %s FOR UPDATE SKIP LOCKED))
         RETURNING event_id, tenant
         """,

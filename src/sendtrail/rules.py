@@ -8,9 +8,11 @@ removed tenant is written once the change has committed.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 
 from sendtrail import routes, tenants
 from sendtrail.database import Database, take_turn, transaction
+from sendtrail.erasures import last_erasure
 from sendtrail.installation import read_installation
 from sendtrail.routes import Route
 from sendtrail.settings import Format
@@ -23,6 +25,7 @@ class Rules:
     tenancy: Tenancy
     routes: list[Route]
     unrouted_format: Format
+    last_erasure: datetime | None
 
 
 class RuleBook:
@@ -40,6 +43,7 @@ class RuleBook:
                 Tenancy(self._tenant_tag, tenants.ownerships(db)),
                 [route for route in routes.all_routes(db).values() if not route.removed],
                 read_installation(db).format,
+                last_erasure(db),
             )
         return self._rules
 

@@ -25,6 +25,7 @@ OPS_PORT_OFFSETS = {
     "gap-monitor": 13,
     "reconciler": 14,
     "sender": 15,
+    "console": 16,
 }
 WEBHOOK_PATH = "/webhooks/resend"
 STUCK_SECONDS = 90.0  # without a turn of its loop
@@ -78,6 +79,11 @@ def gateway_url(settings: Settings) -> str:
 
 def sender_url(settings: Settings) -> str:
     return f"http://{settings.sender_host}:{settings.sender_api_port}"
+
+
+def console_url(settings: Settings) -> str:
+    own = f"http://{settings.console_host}:{settings.console_web_port}"
+    return str(settings.console_url or own).rstrip("/")
 
 
 def webhook_url(settings: Settings) -> str:

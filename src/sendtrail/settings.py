@@ -28,7 +28,7 @@ WEBHOOK_SECRET = "RESEND_WEBHOOK_SECRET"
 API_KEY = "RESEND_API_KEY"
 API_URL = "RESEND_API_URL"
 _SHORTEST_KEY = 16
-SENDER_PORT_OFFSET, STAND_IN_PORT_OFFSET = 1, 3
+SENDER_PORT_OFFSET, CONSOLE_PORT_OFFSET, STAND_IN_PORT_OFFSET = 1, 2, 3
 
 Mode = Literal["live", "sandbox"]
 Format = Literal["avro", "json"]
@@ -96,6 +96,7 @@ class Settings(BaseModel):
     reconcile_share: Annotated[float, BeforeValidator(_read_percentage)] = Field(0.3, ge=0.01, le=1)
     reconcile_interval: Duration = timedelta(minutes=5)
     reconcile_patience: Duration = timedelta(seconds=30)
+    archive_retention: Duration | None = None
     content_retention: Duration = timedelta(days=1)
 
     gateway_host: str = "127.0.0.1"
@@ -103,6 +104,9 @@ class Settings(BaseModel):
     gateway_workers: int = Field(1, ge=1, le=64)
     sender_host: str = "127.0.0.1"
     sender_port: Port | None = None
+    console_host: str = "127.0.0.1"
+    console_port: Port | None = None
+    console_url: HttpUrl | None = None
     ops_host: str = "127.0.0.1"
     ops_port: Port | None = None
     instance_id: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]{1,128}$")
@@ -155,6 +159,10 @@ class Settings(BaseModel):
     @property
     def sender_api_port(self) -> int:
         return self.sender_port or self.gateway_port + SENDER_PORT_OFFSET
+
+    @property
+    def console_web_port(self) -> int:
+        return self.console_port or self.gateway_port + CONSOLE_PORT_OFFSET
 
     @property
     def stand_in_port(self) -> int:

@@ -1,15 +1,61 @@
-"""An aiohttp application as one of a service's loops."""
+"""An aiohttp application as one of a service's loops, and its way to the database."""
 
 import asyncio
 import socket
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
+import psycopg
+import structlog
 import uvloop
 from aiohttp import web
 
+from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
+from sendtrail.migrations import connect_migrated
 from sendtrail.service import STUCK_SECONDS
+from sendtrail.settings import Settings
 
+log = structlog.get_logger()
+
+_Result = TypeVar("_Result")
 _DRAIN_SECONDS = 5
+
+
+class DatabaseAwayError(Exception):
+    """The cause is in the log, and not for the caller."""
+
+
+class DatabaseThreads:
+    """Runs blocking work on threads that each have a connection."""
+
+    def __init__(self, settings: Settings, count: int = 1) -> None:
+        self._settings = settings
+        self._threads = ThreadPoolExecutor(count)
+        self._own = threading.local()
+
+    async def run(self, work: Callable[[Database], _Result]) -> _Result:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work)
+
+    def _run(self, work: Callable[[Database], _Result]) -> _Result:
+        db: Database | None = getattr(self._own, "db", None)
+        try:
+            if not db or db.closed:
+                db = self._own.db = connect_migrated(self._settings)
+        except SendtrailError as error:
+            raise _away(error) from None
+        try:
+            return work(db)
+        except psycopg.OperationalError as error:
+            raise _away(error) from None
+
+
+def _away(error: Exception) -> DatabaseAwayError:
+    log.error("database_failed", error=str(error))
+    return DatabaseAwayError()
 
 
 class WebLoop:

@@ -6,7 +6,7 @@ import typer
 from sendtrail.errors import SendtrailError
 from sendtrail_cli.connecting import connected
 from sendtrail_cli.options import Json
-from sendtrail_cli.output import plain, print_json
+from sendtrail_cli.output import note, plain, print_json
 
 if TYPE_CHECKING:
     from sendtrail.database import Database
@@ -21,12 +21,18 @@ Journey = Annotated[str | None, typer.Option(metavar="ID", help="Only this journ
 @app.command()
 def pause(tenant: Tenant = None, journey: Journey = None, as_json: Json = False) -> None:
     """Hold all mail, or a tenant's, or a journey's."""
+    from sendtrail import tenants
     from sendtrail_sender import holds
     from sendtrail_sender.journeys import stored_journeys
+    from sendtrail_sender.log import Filter, list_messages
 
     with connected() as (db, _):
         if journey is not None and not stored_journeys(db, journey):
             raise SendtrailError(f"There is no journey with the id {journey!r}.")
+        if tenant and not (
+            tenants.find(db, [tenant]) or list(list_messages(db, 1, Filter(tenant=tenant)))
+        ):
+            note(f"No tenant or message has the name {tenant!r} so far. Check its spelling.")
         holds.pause(db, *_scope(tenant, journey))
         _report(db, as_json=as_json)
 

@@ -7,6 +7,7 @@ from sendtrail.errors import SendtrailError
 from sendtrail_cli import (
     dispatch,
     events,
+    find,
     gaps,
     journeys,
     keys,
@@ -16,6 +17,7 @@ from sendtrail_cli import (
     replay,
     routes,
     sandbox,
+    sign_ins,
     status,
     suppressions,
     tail,
@@ -37,6 +39,7 @@ app.command()(status.status)
 app.command()(operating.init)
 app.command()(operating.run)
 app.command()(operating.doctor)
+app.command()(find.find)
 app.command()(reconcile.reconcile)
 app.command()(replay.replay)
 app.command()(sandbox.simulate)
@@ -51,6 +54,7 @@ app.add_typer(journeys.app, name="journeys")
 app.add_typer(messages.app, name="messages")
 app.add_typer(dispatch.app, name="dispatch")
 app.add_typer(suppressions.app, name="suppressions")
+app.add_typer(sign_ins.app, name="sign-ins")
 app.add_typer(sandbox.app, name="sandbox")
 
 

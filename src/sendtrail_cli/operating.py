@@ -44,7 +44,7 @@ def doctor(as_json: Json = False) -> None:
 
 def run(
     service: Annotated[
-        Literal["gateway", "archiver", "router", "gap-monitor", "reconciler", "sender"],
+        Literal["gateway", "archiver", "router", "gap-monitor", "reconciler", "sender", "console"],
         typer.Argument(),
     ],
 ) -> None:

@@ -1,30 +1,23 @@
 """Options that several commands share."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Literal
 
 import typer
 
-from sendtrail.durations import parse_duration
+from sendtrail.durations import parse_time
 
 
-def parse_time(text: str) -> datetime:
-    """Read an ISO 8601 time, in UTC unless it says otherwise, or an age as a duration."""
+def _time(text: str) -> datetime:
     try:
-        moment = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
-        try:
-            return datetime.now(UTC) - parse_duration(text.removesuffix(" ago"))
-        except ValueError:
-            raise typer.BadParameter(
-                f"{text!r} is neither a time such as 2027-01-31T14:00 nor an age such as 2h."
-            ) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return parse_time(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"{error}.") from None
 
 
 def time_option(meaning: str) -> object:
     return typer.Option(
-        parser=parse_time, metavar="TIME", help=f"{meaning}: 2027-01-31T14:00 (UTC), or an age: 2h."
+        parser=_time, metavar="TIME", help=f"{meaning}: 2027-01-31T14:00 (UTC), or an age: 2h."
     )
 
 
@@ -41,5 +34,10 @@ Limit = Annotated[
 ]
 Since = Annotated[datetime | None, time_option("Received at or after")]
 Until = Annotated[datetime | None, time_option("Received before")]
+Subject = Annotated[str, typer.Option(help="Only with this in the subject.")]
+Tags = Annotated[
+    list[str] | None,
+    typer.Option("--tag", metavar="NAME=VALUE", help="Repeatable; all must match."),
+]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 Tenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]

@@ -46,7 +46,7 @@ def status(
 
 def _report(settings: "Settings") -> dict[str, Any]:
     from sendtrail.environment import stack_hint
-    from sendtrail.service import gateway_url, sender_url
+    from sendtrail.service import console_url, gateway_url, sender_url
     from sendtrail_local.status import stack_status
     from sendtrail_ops.status import deployment_status
 
@@ -54,7 +54,11 @@ def _report(settings: "Settings") -> dict[str, Any]:
     problems = []
     if settings.stack_dir:
         stack = stack_status(settings.stack_dir)
-        report["urls"] = {"gateway": gateway_url(settings), "sender": sender_url(settings)}
+        report["urls"] = {
+            "gateway": gateway_url(settings),
+            "sender": sender_url(settings),
+            "console": console_url(settings),
+        }
         if settings.mode == "sandbox":
             report["urls"]["resend"] = settings.resend_access()[0]
         report["processes"] = [asdict(process) for process in stack.processes]

@@ -79,3 +79,4 @@ def _change(addresses: list[str], *, suppress: bool, as_json: bool) -> None:
         unwritten = done.addresses - done.written_to_resend
         note(f"{unwritten} could not be written to Resend. {plain(done.resend_error)}")
         note("Its list is as it was for those. Run this again to finish.")
+        raise typer.Exit(1 if settings.can_call_resend else 0)

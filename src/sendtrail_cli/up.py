@@ -65,9 +65,11 @@ def _interrupt_once() -> None:
 
 
 def _welcome(stack: "Stack") -> None:
+    from sendtrail.database import connect
     from sendtrail.service import sender_url, webhook_url
     from sendtrail_local.first_try import sample_request
     from sendtrail_ops.services import SERVICES
+    from sendtrail_ops.sign_ins import issue_link
 
     settings = stack.settings
     if settings.mode == "sandbox":
@@ -82,7 +84,10 @@ def _welcome(stack: "Stack") -> None:
         print("\nSendtrail is ready, and LIVE. Point Resend at the gateway, through HTTPS.\n")
         if not settings.can_call_resend:
             print("Set RESEND_API_KEY too, or else events that get lost are not fetched back.\n")
+    with connect(settings) as db:
+        sign_in = issue_link(db, settings, "owner", "admin")
     places = [
+        ("Console", sign_in),
         ("Gateway", webhook_url(settings)),
         ("Send API", sender_url(settings)),
         *([("Resend stand-in", settings.resend_access()[0])] if settings.mode == "sandbox" else []),

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from sendtrail.errors import SendtrailError
 from sendtrail.service import OPS_PORT_OFFSETS
-from sendtrail.settings import SENDER_PORT_OFFSET, STAND_IN_PORT_OFFSET
+from sendtrail.settings import CONSOLE_PORT_OFFSET, SENDER_PORT_OFFSET, STAND_IN_PORT_OFFSET
 
 HOST = "127.0.0.1"
 _KAFKA, _CONTROLLER, _POSTGRES = 20, 21, 22
 _OFFSETS = (
     0,
     SENDER_PORT_OFFSET,
+    CONSOLE_PORT_OFFSET,
     STAND_IN_PORT_OFFSET,
     *OPS_PORT_OFFSETS.values(),
     _KAFKA,

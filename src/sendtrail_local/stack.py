@@ -79,6 +79,7 @@ def running_stack(
                 "SENDTRAIL_GATEWAY_HOST": HOST,
                 "SENDTRAIL_GATEWAY_PORT": str(ports.gateway),
                 "SENDTRAIL_SENDER_HOST": HOST,
+                "SENDTRAIL_CONSOLE_HOST": HOST,
             }
             settings = Settings.parse(shared | {"SENDTRAIL_DATA_DIR": str(given.data_dir)})
             initialise(settings)
@@ -164,7 +165,7 @@ def _start_services(stack: Stack, environment: Mapping[str, str]) -> None:
 
 
 def _drain(stack: Stack) -> None:
-    stack.supervisor.stop("reconciler", "sender")
+    stack.supervisor.stop("reconciler", "sender", "console")
     stack.supervisor.stop(STAND_IN)
     stack.supervisor.stop("gateway")
     # A courtesy: whatever is not handled by then waits in Kafka for the next start.

@@ -6,7 +6,7 @@ from sendtrail.settings import Settings
 
 PIPELINE = ("archiver", "router", "gap-monitor")
 CONSUMERS = (*PIPELINE, "sender")
-SERVICES = (*CONSUMERS, "gateway", "reconciler")
+SERVICES = (*CONSUMERS, "gateway", "reconciler", "console")
 
 
 def run_service(name: str, settings: Settings) -> None:

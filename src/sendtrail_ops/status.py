@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sendtrail.cluster import Cluster
 from sendtrail.consuming.positions import is_stale, read_progress
+from sendtrail.database import Database
 from sendtrail.installation import read_installation
 from sendtrail.migrations import connect_migrated
 from sendtrail.settings import Mode, Settings
@@ -41,8 +42,7 @@ def deployment_status(settings: Settings) -> DeploymentStatus:
         installation, gaps = read_installation(db), count_gaps(db)
         completeness = read_completeness(db)
         sending = read_backlog(db)
-    # A deployment need not run the sender.
-    consumers = [c for c in consumer_statuses(settings) if c.name in PIPELINE or c.watermark]
+        consumers = read_consumers(db, Cluster(settings), settings)
     return DeploymentStatus(
         installation.mode, installation.installed_at, consumers, gaps, completeness, sending
     )
@@ -50,9 +50,14 @@ def deployment_status(settings: Settings) -> DeploymentStatus:
 
 def consumer_statuses(settings: Settings) -> list[ConsumerStatus]:
     with connect_migrated(settings) as db:
-        topic = Cluster(settings).state_of(Topics(settings).raw)
-        progresses = {name: read_progress(db, name, topic.id) for name in CONSUMERS}
+        return read_consumers(db, Cluster(settings), settings)
+
+
+def read_consumers(db: Database, cluster: Cluster, settings: Settings) -> list[ConsumerStatus]:
+    topic = cluster.state_of(Topics(settings).raw)
+    progresses = {name: read_progress(db, name, topic.id) for name in CONSUMERS}
     return [
         ConsumerStatus(name, sum(progress.lags(topic).values()), progress.watermark, progress.lost)
         for name, progress in progresses.items()
+        if name in PIPELINE or progress.watermark  # A deployment need not run the sender.
     ]

@@ -34,6 +34,7 @@ _DETAILS = {
     "clicked": {
         "click": {"ipAddress": "203.0.113.7", "link": "https://example.com/", "userAgent": "Sample"}
     },
+    "failed": {"failed": {"reason": "reached_daily_quota"}},
     "suppressed": {
         "suppressed": {"type": "OnAccountSuppressionList", "message": "The address is suppressed."}
     },

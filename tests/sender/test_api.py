@@ -204,10 +204,13 @@ def test_a_tenant_fires_no_others_journey_and_sends_from_no_others_domain(shared
     globex, initech = shared.new_key(tenant="globex"), shared.new_key(tenant="initech")
     own = shared.journey(tenant="initech", **{"from": "a@initech.example"})
     assert shared.outcome(shared.body(trigger_key=own["id"]), globex) == (404, "journey_not_found")
-    assert shared.get(shared.send(trigger_key=own["id"])[0], initech)[1]["tenant"] == "initech"
+    assert "give `tenant`" in shared.post(shared.body(trigger_key=own["id"]))[1]["message"]
+    shared.send(initech, trigger_key=own["id"])
+    shared.journey(tenant="initech", trigger_key=shared.trigger, status="draft", steps=[])
+    shared.send(initech)  # Its draft does not hide the shared one.
 
     senders = {"globex": {"from": "hi@globex.example", "reply_to": "help@globex.example"}}
-    common = shared.journey(senders=senders, **{"from": "a@initech.example"})
+    common = shared.journey(senders=senders, **{"from": "a@mail.initech.example"})
     shared.send(globex, trigger_key=common["id"], to=(to := f"{unique()}@mail.example"))
     [email] = wait_for(lambda: shared.mail(to))
     assert (email["from"], email["reply_to"]) == ("hi@globex.example", ["help@globex.example"])

@@ -29,6 +29,7 @@ def test_webhooks_settle_a_send_whose_answer_is_lost_and_show_as_its_events(depl
     [email] = app.resend.account.sent
     app.resend.play("failed", "sent", email=email)
     wait_for(lambda: app.states(ids)[0][0] == "failed")
+    app.await_state(app.send(), "held", "quota")
 
 
 def test_a_send_whose_webhooks_are_all_lost_is_a_gap_until_they_are_recovered(deployment, app):

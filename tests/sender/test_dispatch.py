@@ -47,6 +47,7 @@ def test_either_layout_of_a_permissive_answer_is_understood(data):
     answer = {"data": data, "errors": [{"index": 1, "message": "No."}]}
     read = _read(Batch("key", ["a", "b", "c"], b""), answer)
     assert read == Accepted({"a": "x", "c": "z"}, {"b": "No."})
+    assert _read(Batch("key", ["a"], b""), {"errors": [{"index": 0}]}).rejections.keys() == {"a"}
 
 
 def test_fresh_mail_does_not_wait_behind_a_backlog_which_keeps_to_the_rate(deployment, app):
@@ -161,6 +162,43 @@ def test_a_batch_in_doubt_is_not_dissolved_by_a_later_refusal_nor_repeated_past_
     deployment.report("messages", "resolve", *ids, "--as", "resend")
     app.await_state(ids, "sent")
     assert app.sent_ids() == ids * 2  # as the operator chose
+
+
+def test_a_batch_in_doubt_is_not_repeated_under_another_resend_key(deployment, app):
+    app.resend.switch(lose_answers=1)
+    ids = app.send()
+    wait_for(app.mail)
+    deployment.stop("sender")
+    app.resend.switch(lose_answers=0)
+    app.resend.gate.keys["re_another"] = "full_access"
+    app.db.execute("UPDATE sendtrail.batches SET next_try_at = now() - interval '1 hour'")
+    deployment.start("sender", RESEND_API_KEY="re_another")
+    app.await_state(ids, "unknown", "no_answer")
+
+
+def test_batches_that_keep_failing_hold_up_no_fresh_mail(app):
+    app.resend.gate.refusals[BATCH] = 500, "application_error"
+    stuck = app.send_many(2)
+    wait_for(lambda: ("sending", None) in app.states(stuck))
+    # As if Resend remembered the failure: this batch is always due, and never goes through.
+    app.db.execute("UPDATE sendtrail.batches SET body = 'not json'")
+    app.resend.gate.refusals.clear()
+    fresh = app.send()
+
+    def fresh_is_sent():
+        app.db.execute("UPDATE sendtrail.batches SET next_try_at = now() WHERE body = 'not json'")
+        return app.states(fresh) == [("sent", None)]
+
+    wait_for(fresh_is_sent)
+
+
+def test_a_step_is_held_with_the_one_before_it(app):
+    app.resend.gate.refusals[BATCH] = 403, "validation_error"
+    ids = app.send(trigger_key=app.journey(steps=[STEP, STEP])["id"])
+    app.await_state(ids, "held", "domain_not_verified")
+    assert app.resend.requests[BATCH] <= 2
+    [of_test_sender] = app.send(trigger_key=app.journey(**{"from": "onboarding@resend.dev"})["id"])
+    wait_for(lambda: app.states([of_test_sender])[0][0] == "failed")
 
 
 def test_no_dead_link_goes_out_after_an_outage(app):

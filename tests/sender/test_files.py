@@ -65,6 +65,7 @@ def test_a_journey_reads_the_same_from_windows_and_in_capitals(tmp_path):
         ('"1h"', "60", "expires_after: '60' is not a duration"),
         ("{{ name }}", "{{ name", "steps 1 subject: line 1"),
         ("action_url }}", "action_url | safe }}", "no filter `safe`"),
+        ("action_url }}", "action_url | urlize }}", "no filter `urlize`"),
         ("Reset it", "{% autoescape false %}{% endautoescape %}", "cannot be turned off"),
         ("Reset it", '{% include "/etc/passwd" %}', "cannot load another"),
         ("Acme <hello@acme.example>", "Acme", "is not an address"),
@@ -89,6 +90,11 @@ def test_variables_stay_text():
     assert rendered("subject", "Hi {{ a }}", a="x\r\nBcc: y\u2028z") == "Hi x Bcc: y z"
     lines = "{% for item in order.items %}{{ item.n * 2 }}{% endfor %}{% if note %}!{% endif %}"
     assert rendered("text", lines, order={"items": [{"n": 1}, {"n": 2}]}, note=None) == "24"
+    assert rendered("text", "{% if a is not none %}{{ a }}{% endif %}", a=None) == ""
+    assert (
+        rendered("text", "{% for k, v in a | items %}{{ k }}{{ v }}{% endfor %}", a={"b": 1})
+        == "b1"
+    )
     assert rendered("text", "{{ a | default('-') }}{{ b | default('-') }}", a=None) == "--"
 
 
@@ -98,6 +104,9 @@ def test_variables_stay_text():
         "{{ a.__class__.__mro__ }}",
         "{{ cycler.__init__.__globals__ }}",
         "{{ a * 99999999999 }}",
+        "{{ a.title }}",
+        "{{ a.center(99999999999) }}",
+        "{{ [a] }}",
         "{{ 9 ** 9 ** 9 }}",
         "{% for x in a %}{% for y in a %}{{ a }}{% endfor %}{% endfor %}",
     ],
@@ -131,6 +140,7 @@ def test_a_list_of_addresses_is_read_however_it_was_saved(tmp_path, content):
         ("name,email\nIda,ida@example.com\nbo@example.com\n", "line 3"),
         ("a,b\nida@example.com,bo@example.com\n", "--column"),
         ("email\nida@example.com\n".encode("utf-16"), "UTF-8"),
+        ("ida@example.com\nemail\nbo@example.com\n", "line 1: an address stands above"),
         ("", "no email address"),
         ("email\n" + "ida@example.com\n" * 300 + '"bo@example.com\n', "line 302"),
     ],

@@ -24,6 +24,13 @@ ALERTMANAGER = Prerequisite(
 )
 CURL = Prerequisite("curl", lambda: shutil.which("curl"), apt="curl", brew="curl")
 NODE = Prerequisite("Node.js", lambda: shutil.which("node"), apt="nodejs (>= 18)", brew="node")
+
+
+def find_chromium():
+    return shutil.which("chromium") or shutil.which("google-chrome")
+
+
+CHROMIUM = Prerequisite("Chromium", find_chromium, apt="chromium", brew="chromium")
 KCAT = Prerequisite("kcat", lambda: shutil.which("kcat"), apt="kcat", brew="kcat")
 JDK = Prerequisite(
     "a JDK",
@@ -33,4 +40,7 @@ JDK = Prerequisite(
 )
 
 if __name__ == "__main__":
-    ensure([KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER, CURL, NODE], assume_yes="--yes" in sys.argv)
+    ensure(
+        [KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER, CURL, NODE, CHROMIUM],
+        assume_yes="--yes" in sys.argv,
+    )

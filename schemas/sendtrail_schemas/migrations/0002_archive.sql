@@ -6,7 +6,7 @@ CREATE TABLE sendtrail.archive (
     source      text NOT NULL,
     tenant      text COLLATE "C",
     email_id    text COLLATE "C",
-    recipients  text[] NOT NULL,
+    recipients  text[] COLLATE "C" NOT NULL,
     tags        jsonb NOT NULL,
     body        bytea NOT NULL
 ) WITH (toast_tuple_target = 8160); -- Trying to compress an ordinary body doubles the cost of its row.
@@ -14,6 +14,12 @@ CREATE TABLE sendtrail.archive (
 CREATE INDEX archive_by_time ON sendtrail.archive (received_at);
 CREATE INDEX archive_by_tenant ON sendtrail.archive (tenant, received_at);
 CREATE INDEX archive_by_email ON sendtrail.archive (email_id);
+-- Nearly every event has one recipient, and so stays out of the costlier index.
+CREATE INDEX archive_by_recipient ON sendtrail.archive ((recipients[1]));
+CREATE INDEX archive_by_recipients ON sendtrail.archive USING gin (recipients)
+    WHERE cardinality(recipients) > 1;
+CREATE INDEX archive_by_rarer_type ON sendtrail.archive (type, received_at)
+    WHERE type NOT IN ('email.sent', 'email.delivered');
 
 CREATE VIEW sendtrail.events AS
 SELECT event_id, type, created_at, received_at, source, tenant, email_id, recipients, tags, body

@@ -3,6 +3,7 @@
 CREATE TABLE sendtrail.strays (
     event_id           text COLLATE "C" PRIMARY KEY,
     dead               boolean NOT NULL,
+    reason             text NOT NULL,
     position_id        integer NOT NULL,
     record_offset      bigint NOT NULL,
     -- The replayed record that brought it to a tenant after all.
@@ -15,7 +16,7 @@ CREATE INDEX strays_by_rescue ON sendtrail.strays (rescue_position_id, rescue_of
     WHERE rescue_position_id IS NOT NULL;
 
 CREATE VIEW sendtrail.unrouted AS
-SELECT event_id, dead
+SELECT event_id, dead, reason, position_id, record_offset
 FROM sendtrail.strays
 WHERE rescue_position_id IS NULL
   AND NOT EXISTS (

@@ -71,12 +71,16 @@ CREATE INDEX outgoing_by_acceptance ON sendtrail.outgoing (accepted_at)
 CREATE INDEX outgoing_with_content ON sendtrail.outgoing (ended_at)
     WHERE ended_at IS NOT NULL AND email IS NOT NULL;
 CREATE INDEX outgoing_by_recipient ON sendtrail.outgoing (recipient);
+CREATE INDEX outgoing_by_email ON sendtrail.outgoing (email_id) WHERE email_id IS NOT NULL;
+CREATE INDEX outgoing_by_rarer_end ON sendtrail.outgoing (state, id)
+    WHERE state IN ('suppressed', 'failed', 'expired', 'canceled');
 
 -- Requests to Resend whose outcome we do not know yet. The id is their Idempotency-Key.
 CREATE TABLE sendtrail.batches (
     id          text PRIMARY KEY,
     message_ids text[] NOT NULL,
     body        bytea NOT NULL,
+    credential  bytea NOT NULL, -- the digest of the Resend key that it was first sent with
     tries       integer NOT NULL DEFAULT 1, -- counted before each call
     next_try_at timestamptz NOT NULL,
     deadline    timestamptz NOT NULL -- no try starts later

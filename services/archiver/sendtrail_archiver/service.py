@@ -1,19 +1,19 @@
 from datetime import datetime
 
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from sendtrail import fills
+from sendtrail.chores import Chore
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.database import Database, transaction
-from sendtrail.events import Event, UnreadableError, read_event
-from sendtrail.raw import RawEvent
+from sendtrail.events import Event, read_if_readable
 from sendtrail.rules import RuleBook
 from sendtrail.running import run_stages
 from sendtrail.settings import Settings
-from sendtrail.tenancy import Tenancy
-from sendtrail_archiver import store
+from sendtrail_archiver import counts, forgetting, store
 
-_FILL_LIMIT = 10_000
+_FILL_LIMIT = 5000
 _RECORDS = Counter("sendtrail_archiver_records", "Raw records, by what became of them.", ["result"])
 _ARCHIVED, _DUPLICATE = _RECORDS.labels("archived"), _RECORDS.labels("duplicate")
 _EMAILS = Counter("sendtrail_archiver_email_events", "New events of these types.", ["type"])
@@ -28,36 +28,38 @@ class Archiver(Stage):
 
     def __init__(self, settings: Settings) -> None:
         self._rules = RuleBook(settings.tenant_tag)
+        self._retention = settings.archive_retention
+        self._fold_counts, self._prune_counts = Chore(counts.fold, 10), Chore(counts.prune, 600)
 
     def handle(self, batch: Batch, db: Database) -> None:
-        events = batch.first_copies()
+        raws = batch.first_copies()
         with batch.committing(db):
-            tenancy = self._rules.current(db).tenancy
+            rules = self._rules.current(db)
             # COPY is the fastest way in but cannot skip a conflict, hence the look-up. Should a
             # replica get in between, the primary key fails the batch and it is read again.
-            archived = store.already_archived(db, [raw.event_id for raw in events])
-            new = [_read(raw, tenancy) for raw in events if raw.event_id not in archived]
-            store.add(db, new)
-        _count_emails(new)
+            known = store.already_archived(db, [raw.event_id for raw in raws])
+            new = [read_if_readable(r, rules.tenancy) for r in raws if r.event_id not in known]
+            if rules.last_erasure:
+                store.add(db, forgetting.keep_erased_out(db, new, rules.last_erasure))
+            else:
+                store.add(db, new)
+            counts.add(db, events := [event for event in new if isinstance(event, Event)])
+        types = [event.type for event in events if event.raw.source != "backfill"]
+        for event_type, counter in _EMAILS_BY_TYPE.items():
+            counter.inc(types.count(event_type))
         _ARCHIVED.inc(len(new))
         _DUPLICATE.inc(len(batch.events) - len(new))
 
     def upkeep(self, db: Database, watermark: datetime) -> None:
         with transaction(db):
-            store.fill_tenants(db, fills.take_archived(db, _FILL_LIMIT))
-
-
-def _count_emails(events: list[Event | RawEvent]) -> None:
-    types = [e.type for e in events if isinstance(e, Event) and e.raw.source != "backfill"]
-    for event_type, counter in _EMAILS_BY_TYPE.items():
-        counter.inc(types.count(event_type))
-
-
-def _read(raw: RawEvent, tenancy: Tenancy) -> Event | RawEvent:
-    try:
-        return read_event(raw, tenancy)
-    except UnreadableError:
-        return raw
+            if found := fills.take_archived(db, _FILL_LIMIT):
+                filled = store.read_back(db, store.fill_tenants(db, found))
+                counts.add(db, events := [event for event in filled if isinstance(event, Event)])
+                counts.add(db, (replace(event, tenant=None) for event in events), sign=-1)
+        self._fold_counts(db)
+        self._prune_counts(db)
+        if self._retention:
+            forgetting.prune(db, watermark, self._retention)
 
 
 def run(settings: Settings) -> None:

@@ -1,17 +1,18 @@
 """The store of archived events."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
+from msgspec.structs import replace
 from psycopg.types.json import set_json_dumps
 
-from sendtrail.database import Database, Row, select_matching
-from sendtrail.events import Event
+from sendtrail.database import Database
+from sendtrail.events import Event, read_if_readable
 from sendtrail.raw import RawEvent
+from sendtrail.tenancy import Tenancy
 
-_SUMMARY = "event_id, type, created_at, received_at, source, tenant, email_id, recipients, tags"
-_COPY = f"COPY sendtrail.archive ({_SUMMARY}, body) FROM STDIN (FORMAT binary)"
+SUMMARY = "event_id, type, created_at, received_at, source, tenant, email_id, recipients, tags"
+_COPY = f"COPY sendtrail.archive ({SUMMARY}, body) FROM STDIN (FORMAT binary)"
 _COPY_TYPES = [
     *("text", "text", "timestamptz", "timestamptz", "text", "text", "text", "text[]", "jsonb"),
     "bytea",
@@ -19,7 +20,7 @@ _COPY_TYPES = [
 
 
 def already_archived(db: Database, event_ids: Sequence[str]) -> set[str]:
-    query = "SELECT event_id FROM sendtrail.archive WHERE event_id = ANY(%b)"
+    query = "SELECT event_id FROM sendtrail.known_events WHERE event_id = ANY(%b)"
     return {event_id for (event_id,) in db.execute(query, [list(event_ids)])}
 
 
@@ -51,42 +52,28 @@ def _row(event: Event | RawEvent) -> tuple[object, ...]:
     )
 
 
-def fill_tenants(db: Database, tenants_by_event: Mapping[str, str]) -> None:
-    """Give events that have no tenant one. A recorded tenant never changes."""
-    if tenants_by_event:
-        db.execute(
-            """
-            UPDATE sendtrail.archive SET tenant = filled.tenant
-            FROM unnest(%s::text[], %s::text[]) AS filled (event_id, tenant)
-            WHERE archive.event_id = filled.event_id AND archive.tenant IS NULL
-            """,
-            [list(tenants_by_event), list(tenants_by_event.values())],
-        )
+def read_back(db: Database, event_ids: Sequence[str]) -> list[Event | RawEvent]:
+    """Return archived events as they were read, each with the tenant that it has now."""
+    query = """
+        SELECT event_id, body, received_at, source, tenant FROM sendtrail.archive
+        WHERE event_id = ANY(%b)
+    """
+    found = []
+    for event_id, body, received_at, source, tenant in db.execute(query, [list(event_ids)]):
+        event = read_if_readable(RawEvent(event_id, body, received_at, source=source), Tenancy(""))
+        found.append(replace(event, tenant=tenant) if isinstance(event, Event) else event)
+    return found
 
 
-def list_events(
-    db: Database,
-    limit: int | None = None,
-    *,
-    tenant: str | None = None,
-    event_type: str | None = None,
-    email_id: str | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-) -> Iterator[Row]:
-    """Yield events without their bodies, the last received first."""
-    conditions = {
-        "tenant = %s": tenant,
-        "type = %s": event_type,
-        "email_id = %s": email_id,
-        "received_at >= %s": since,
-        "received_at < %s": until,
-    }
-    query = f"SELECT {_SUMMARY} FROM sendtrail.events WHERE {{matching}} ORDER BY received_at DESC"
-    return select_matching(db, query, conditions, limit)
-
-
-def find_event(db: Database, event_id: str) -> Row | None:
-    query = f"SELECT {_SUMMARY}, body FROM sendtrail.events WHERE {{matching}}"
-    found = list(select_matching(db, query, {"event_id = %s": event_id}, 1))
-    return found[0] if found else None
+def fill_tenants(db: Database, tenants_by_event: Mapping[str, str]) -> list[str]:
+    """Give events that have no tenant one, and return their ids. A recorded one never changes."""
+    filled = db.execute(
+        """
+        UPDATE sendtrail.archive SET tenant = filled.tenant
+        FROM unnest(%s::text[], %s::text[]) AS filled (event_id, tenant)
+        WHERE archive.event_id = filled.event_id AND archive.tenant IS NULL
+        RETURNING archive.event_id
+        """,
+        [list(tenants_by_event), list(tenants_by_event.values())],
+    )
+    return [event_id for (event_id,) in filled]

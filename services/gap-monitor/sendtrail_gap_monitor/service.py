@@ -6,13 +6,14 @@ from prometheus_client import Gauge
 
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.database import Database
+from sendtrail.erasures import erased_among
 from sendtrail.events import Event, UnreadableError, read_event
 from sendtrail.rules import RuleBook
 from sendtrail.running import run_stages
 from sendtrail.settings import Settings
 from sendtrail.tenancy import Tenancy
 from sendtrail_gap_monitor import store
-from sendtrail_gap_monitor.deliveries import deliveries_in
+from sendtrail_gap_monitor.deliveries import Delivery, deliveries_in
 
 _OPEN = Gauge("sendtrail_gaps_open", "Gaps that are open at the watermark.", ["kind"])
 _LONGEST = Gauge("sendtrail_gaps_longest_open_seconds", "How long the oldest is open.", ["kind"])
@@ -35,7 +36,11 @@ class GapMonitor(Stage):
 
     def handle(self, batch: Batch, db: Database) -> None:
         with batch.committing(db):
-            store.record(db, deliveries_in(_readable(batch, self._rules.current(db).tenancy)))
+            rules = self._rules.current(db)
+            deliveries = deliveries_in(_readable(batch, rules.tenancy))
+            if rules.last_erasure:
+                deliveries = _without_erased(db, deliveries, rules.last_erasure)
+            store.record(db, deliveries)
 
     def upkeep(self, db: Database, watermark: datetime) -> None:
         store.note_own_sends(db)
@@ -51,6 +56,11 @@ def _readable(batch: Batch, tenancy: Tenancy) -> Iterator[Event]:
             yield read_event(raw, tenancy)
         except UnreadableError:
             continue
+
+
+def _without_erased(db: Database, deliveries: list[Delivery], last: datetime) -> list[Delivery]:
+    erased = erased_among(db, (d.recipient for d in deliveries if d.email_created_at <= last))
+    return [d for d in deliveries if not (at := erased.get(d.recipient)) or d.email_created_at > at]
 
 
 def run(settings: Settings) -> None:

@@ -85,6 +85,8 @@ class Filter:
     since: datetime | None = None
     until: datetime | None = None
     opened_before: datetime | None = None
+    recipient: str | None = None
+    after: tuple[datetime, str, str] | None = None  # the last row of the page before
 
     def conditions(self) -> dict[str, object]:
         return {
@@ -94,7 +96,9 @@ class Filter:
             "email_id = ANY(%s)": self.email_ids,
             "since >= %s": self.since,
             "since < %s": self.until,
-            "opened_at < %s": self.opened_before,
+            "opened_at <= %s": self.opened_before,
+            "recipient = %s": self.recipient,
+            "(since, email_id, recipient) > (%s, %s, %s)": self.after,
         }
 
 
@@ -111,6 +115,10 @@ def note_own_sends(db: Database) -> None:
     with transaction(db):
         take_turn(db, "own-sends")
         db.execute(_NOTE_OWN_SENDS, {"most": _UPKEEP_LIMIT})
+
+
+def erase_recipient(db: Database, recipient: str) -> int:
+    return db.execute("DELETE FROM sendtrail.deliveries WHERE recipient = %s", [recipient]).rowcount
 
 
 def set_slo(db: Database, slo: timedelta) -> None:
@@ -170,6 +178,12 @@ def count_gaps(db: Database, chosen: Filter = EVERY_GAP) -> dict[str, int]:
     with transaction(db):
         counted = db.execute(*fill_in_matching(query, chosen.conditions())).fetchall()
     return dict.fromkeys(get_args(Kind), 0) | dict(counted)
+
+
+def count_by_tenant(db: Database) -> dict[tuple[str | None, str], int]:
+    with transaction(db):
+        rows = db.execute("SELECT tenant, kind, count(*) FROM sendtrail.gaps GROUP BY tenant, kind")
+        return {(tenant, kind): count for tenant, kind, count in rows}
 
 
 def dismiss_gaps(db: Database, chosen: Filter) -> int:

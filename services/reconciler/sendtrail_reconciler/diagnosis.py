@@ -30,6 +30,13 @@ def notice_gaps(db: Database, first_wait: timedelta) -> int:
         ).rowcount
 
 
+def ask_soon(db: Database, email_ids: list[str]) -> None:
+    with transaction(db):
+        take_turn(db, "inquiries")
+        query = "UPDATE sendtrail.inquiries SET due_at = now() WHERE email_id = ANY(%s)"
+        db.execute(query, [email_ids])
+
+
 def ask_next(db: Database, resend: Resend, shortest_wait: timedelta) -> bool:
     """Ask about the email whose turn it is. The longer a gap lasts, the rarer its turns."""
     due = db.execute(

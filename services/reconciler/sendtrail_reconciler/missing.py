@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sendtrail.database import Database, transaction
-from sendtrail.raw import Source
 from sendtrail.resend.webhooks import Listed
 from sendtrail.text import storable
 
 _WATERMARK = "(SELECT watermark FROM sendtrail.watermarks WHERE consumer = 'archiver')"
 # Not a join, which might read the whole archive.
-_SOURCE = "(SELECT source FROM sendtrail.events WHERE event_id = missing.event_id)"
+_SOURCE = "(SELECT source FROM sendtrail.known_events WHERE event_id = missing.event_id LIMIT 1)"
 _IS_DUE = f"due_at < {_WATERMARK} AND {_SOURCE} IS NULL"
 
 
@@ -36,8 +35,8 @@ class Tally:
     last_due: datetime | None
 
 
-def archived_sources(db: Database, events: Sequence[Listed]) -> dict[str, Source]:
-    query = "SELECT event_id, source FROM sendtrail.events WHERE event_id = ANY(%s)"
+def archived_sources(db: Database, events: Sequence[Listed]) -> dict[str, str]:
+    query = "SELECT event_id, source FROM sendtrail.known_events WHERE event_id = ANY(%s)"
     with transaction(db):
         return dict(db.execute(query, [[storable(event.id) for event in events]]).fetchall())
 
@@ -100,7 +99,7 @@ def forget(db: Database, event: Missing) -> None:
     db.execute("DELETE FROM sendtrail.missing WHERE event_id = %s", [event.event_id])
 
 
-def sweep(db: Database) -> list[tuple[Source, bool, int]]:
+def sweep(db: Database) -> list[tuple[str, bool, int]]:
     """Forget those that have arrived. Count them by source and by whether they were replayed."""
     query = f"""
         WITH arrived AS (

@@ -43,12 +43,12 @@ class Routing:
         and are set aside to ask it all at once."""
         known = self._destinations.of_tenant
         tenancy, routes = self._rules.tenancy, self._rules.routes
-        aside, dead, suppressing = [], [], []
+        aside, dead, suppressing = [], {}, []
         for raw in raws:
             try:
                 event = read_event(raw, tenancy)
             except UnreadableError as reason:
-                dead.append(raw)
+                dead[raw] = str(reason)
                 yield dead_record(raw, str(reason), self._topics.dead)
                 continue
             if causes.is_cause(event):
@@ -65,7 +65,7 @@ class Routing:
         for event, place in placed:
             yield self._record(event, place)
             yield from self._copies(event, routes)
-        unrouted = [event.raw for event, place in placed if isinstance(place, str)]
+        unrouted = {event.raw: place for event, place in placed if isinstance(place, str)}
         found = {e.raw.event_id: e.tenant for e, _ in placed if e.tenant and e.caused_by}
         if unrouted or dead or found:
             with transaction(self._db):
@@ -86,7 +86,9 @@ class Routing:
             (e, place) for e, place in self._place(events) if _asked(e).only_for in (None, e.tenant)
         ]
         routable = [event for event, place in placed if not isinstance(place, str)]
-        unrouted = [e.raw for e, place in placed if isinstance(place, str) and not _asked(e).rescue]
+        unrouted = {
+            e.raw: place for e, place in placed if isinstance(place, str) and not _asked(e).rescue
+        }
         found = {e.raw.event_id: e.tenant for e in routable if e.tenant and not _asked(e).tenant}
         with transaction(self._db):
             was_dead = strays.rescue(self._db, self._batch, [event.raw for event in routable])

@@ -1,9 +1,9 @@
 """The store of events that reached no tenant, and of the replayed records that rescued them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from sendtrail.consuming.stage import Batch
-from sendtrail.database import Database
+from sendtrail.database import Database, Row, select_matching
 from sendtrail.raw import RawEvent
 
 
@@ -24,15 +24,15 @@ def forget_unsettled(db: Database, batch: Batch) -> None:
         )
 
 
-def note(db: Database, batch: Batch, raws: Sequence[RawEvent], *, dead: bool) -> None:
-    if raws:
+def note(db: Database, batch: Batch, reasons: Mapping[RawEvent, str], *, dead: bool) -> None:
+    if reasons:
         db.execute(
             """
-            INSERT INTO sendtrail.strays (dead, event_id, position_id, record_offset)
-            SELECT %s, * FROM unnest(%b::text[], %b::integer[], %b::bigint[]) ORDER BY 2
+            INSERT INTO sendtrail.strays (dead, event_id, position_id, record_offset, reason)
+            SELECT %s, * FROM unnest(%b::text[], %b::integer[], %b::bigint[], %b::text[]) ORDER BY 2
             ON CONFLICT DO NOTHING
             """,
-            [dead, *_columns(batch.position_ids, raws)],
+            [dead, *_columns(batch.position_ids, list(reasons)), list(reasons.values())],
         )
 
 
@@ -53,6 +53,23 @@ def rescue(db: Database, batch: Batch, raws: Sequence[RawEvent]) -> dict[tuple[s
         _columns(batch.position_ids, raws),
     )
     return {(event_id, offset): dead for event_id, offset, dead in rescued}
+
+
+def list_unrouted(
+    db: Database,
+    limit: int | None,
+    *,
+    dead: bool | None = None,
+    before: tuple[int, int] | None = None,
+) -> Iterator[Row]:
+    """Yield the archived events that have reached no tenant, roughly the newest first."""
+    query = """
+        SELECT unrouted.*, received_at, type, tenant, recipients FROM sendtrail.unrouted,
+        LATERAL (SELECT * FROM sendtrail.events WHERE event_id = unrouted.event_id LIMIT 1) AS event
+        WHERE {matching} ORDER BY position_id DESC, record_offset DESC
+    """
+    conditions = {"dead = %s": dead, "(position_id, record_offset) < (%s, %s)": before}
+    return select_matching(db, query, conditions, limit)
 
 
 def _columns(position_ids: Mapping[int, int], raws: Sequence[RawEvent]) -> list[object]:

@@ -28,6 +28,10 @@ def read_addresses(path: Path, column: str | None = None) -> list[str]:
     addresses, faults = [], []
     for line, cells in _rows(path, separator):
         cell = cells[index] if index < len(cells) else ""
+        if line < heading_line and is_mailbox(cell):
+            raise SendtrailError(
+                f"{path}, line {line}: an address stands above its column's heading."
+            )
         if line <= heading_line or _fold(cell) in _HEADINGS:
             continue
         if is_mailbox(cell):

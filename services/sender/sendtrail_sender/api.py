@@ -2,20 +2,16 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-import psycopg
 import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sendtrail.database import Database
-from sendtrail.errors import SendtrailError
-from sendtrail.migrations import connect_migrated
 from sendtrail.settings import Settings
+from sendtrail.web import DatabaseAwayError, DatabaseThreads
 from sendtrail_sender import metrics
 from sendtrail_sender.intake import Answer, Intake, Submission
 from sendtrail_sender.keys import digest_of
@@ -25,7 +21,6 @@ from sendtrail_sender.request import MAX_BODY_BYTES
 
 log = structlog.get_logger()
 
-_Result = TypeVar("_Result")
 _DEADLINE_SECONDS = 10
 _LARGEST_GROUP = 200
 _MOST_WAITING, _MOST_WAITING_BYTES = 5000, 32 * 1024 * 1024
@@ -35,34 +30,14 @@ _ROUTING_REFUSALS = {
     413: ("too_large", f"The body is over {MAX_BODY_BYTES // 1024} KiB."),
 }
 _RETRY = "Retry with the same idempotency key."
-
-
-class _Connection:
-    """A database connection with a thread of its own."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._thread = ThreadPoolExecutor(1)
-        self._db: Database | None = None
-
-    async def run(self, work: Callable[[Database], _Result]) -> _Result:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._run, work)
-
-    def _run(self, work: Callable[[Database], _Result]) -> _Result:
-        try:
-            if not self._db or self._db.closed:
-                self._db = connect_migrated(self._settings)
-            return work(self._db)
-        except (SendtrailError, psycopg.OperationalError) as error:
-            log.error("database_failed", error=str(error))
-            raise RefusedError("unavailable", f"The database is away. {_RETRY}") from None
+_AWAY = f"The database does not answer. {_RETRY}"
 
 
 class Api:
     def __init__(self, settings: Settings, intake: Intake, on_queued: Callable[[], None]) -> None:
         self._intake = intake
         self._on_queued = on_queued
-        self._writer, self._reader = _Connection(settings), _Connection(settings)
+        self._writer, self._reader = DatabaseThreads(settings), DatabaseThreads(settings, 2)
         self._waiting: list[tuple[Submission, asyncio.Future[Answer]]] = []
         self._waiting_bytes = 0
         self._committer: asyncio.Task[None] | None = None
@@ -107,8 +82,8 @@ class Api:
     async def _decide(self, submissions: list[Submission]) -> list[Answer]:
         try:
             return await self._writer.run(lambda db: self._intake.decide(db, submissions))
-        except RefusedError as refusal:
-            return [refusal] * len(submissions)
+        except DatabaseAwayError:
+            return [RefusedError("unavailable", _AWAY)] * len(submissions)
         except Exception:
             if len(submissions) > 1:  # One request's fault must not fail the others.
                 return [(await self._decide([submission]))[0] for submission in submissions]
@@ -134,8 +109,8 @@ async def _answer_refusals(request: web.Request, handler: Handler) -> web.Stream
         if "Allow" in error.headers:
             response.headers["Allow"] = error.headers["Allow"]
         return response
-    except TimeoutError:
-        return _refuse(RefusedError("unavailable", f"The database did not answer. {_RETRY}"))
+    except (DatabaseAwayError, TimeoutError):
+        return _refuse(RefusedError("unavailable", _AWAY))
     except Exception:
         log.exception("request_failed")
         return _refuse(RefusedError("internal_error", f"Internal error. {_RETRY}"))

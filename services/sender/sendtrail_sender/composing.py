@@ -28,7 +28,7 @@ class Composer:
         self, request: SendRequest, journey: Journey, suppressed_for: str | None
     ) -> list[NewMessage]:
         """Return a message for each step, rendered now, or raise a refusal."""
-        is_live, tenant = request.key.mode == "live", request.tenant or journey.tenant
+        is_live, tenant = request.key.mode == "live", request.tenant
         _check_journey(journey, is_live=is_live)
         address, reply_to = journey.sender_for(tenant)
         if not address:
@@ -80,7 +80,7 @@ class Composer:
 
 
 def _check_journey(journey: Journey, *, is_live: bool) -> None:
-    if journey.status == "archived" or (is_live and journey.status != "active"):
+    if not journey.can_be_fired(is_live=is_live):
         raise RefusedError("journey_not_active", f"The journey is not active but {journey.status}.")
     if not journey.steps:
         raise RefusedError("journey_has_no_steps", "The journey has no steps.")

@@ -16,6 +16,7 @@ from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted, Failure, configure_sdk, try_batch
 
 _AT_ONCE = 10
+_PROBES_TO_A_FRESH = 4
 _IDLE_SECONDS = 0.25
 
 
@@ -27,7 +28,8 @@ class Dispatcher:
         self._settings = settings
         self._wake = wake
         self._pace = account_pace(db, settings, sleep)
-        self._freezer = freezing.Freezer()
+        self._credential = batches.credential_of(settings)
+        self._freezer = freezing.Freezer(self._credential)
         self._pool = ThreadPoolExecutor(_AT_ONCE)
         self._tries: dict[Future[Accepted | Failure], Batch] = {}
         if settings.can_call_resend:
@@ -51,24 +53,27 @@ class Dispatcher:
             self._settle_finished()
 
     def _take(self) -> Batch | None:
-        db = self._db
+        db, credential = self._db, self._credential
         with transaction(db):
-            if holds.is_probe_time(db) is False or not (
-                batches.any_due(db) or freezing.any_due(db)
-            ):
+            is_due = batches.any_due(db, credential) or freezing.any_due(db)
+            if not is_due or holds.must_wait(db):
                 return None
         # Waiting comes first, so that nothing stands between a lease and its call.
         self._pace.wait_for_turn()
         self._settle_finished()
         with messages.changing(db):
-            if (probing := holds.is_probe_time(db)) is False:
+            if holds.must_wait(db):
                 return None
-            # A probe is a single message, so that an outage leaves few in doubt.
-            most = 1 if probing else freezing.MOST_EMAILS
-            batch = batches.lease_due(db) or self._freezer.freeze_next(db, most)
-            if batch and probing:
-                holds.note_probe(db)
-        return batch
+            if (probe := holds.take_probe(db)) is None:
+                return batches.lease_due(db, credential) or self._freezer.freeze_next(db)
+            # A probe that fails leaves its mail in doubt. So it is a single message, and mostly
+            # one in doubt already. But not always, since those may fail for reasons of their own.
+            fresh = (
+                self._freezer.freeze_next(db, most=1) if probe % _PROBES_TO_A_FRESH == 0 else None
+            )
+            return (
+                fresh or batches.lease_due(db, credential) or self._freezer.freeze_next(db, most=1)
+            )
 
     def _try(self, batch: Batch) -> Accepted | Failure:
         if not self._settings.can_call_resend:

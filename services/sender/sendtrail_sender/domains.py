@@ -8,7 +8,7 @@ from sendtrail.database import Database
 from sendtrail.text import normal_domain, storable
 from sendtrail_sender.refusals import RefusedError
 
-_TEST_DOMAIN = "resend.dev"
+TEST_DOMAIN = "resend.dev"
 # A partial status does not say whether sending is the verified half. If not, Resend holds the mail.
 _MAY_SEND = ("verified", "partially_verified", "partially_failed")
 
@@ -55,7 +55,7 @@ class DomainBook:
     def __init__(self, db: Database, on_unverified: Callable[[], None]) -> None:
         self._db = db
         self._on_unverified = on_unverified
-        self._known: dict[str, tuple[Any, ...]] = {_TEST_DOMAIN: (True, "verified", True)}
+        self._known: dict[str, tuple[Any, ...]] = {TEST_DOMAIN: (True, "verified", True)}
 
     def require_verified(self, domain: str) -> None:
         if domain not in self._known:

@@ -33,13 +33,14 @@ _CANDIDATES = f"""
                 FROM ({_DUE} ORDER BY due_at DESC LIMIT {MOST_EMAILS}) AS newest) AS ranked
         ) AS twice GROUP BY id ORDER BY turn, random() LIMIT {3 * MOST_EMAILS})
     SELECT message.id, expires_at, coalesce(batch_limit, {MOST_EMAILS}), octet_length(email),
-        (SELECT reason FROM sendtrail.suppressions WHERE address = recipient),
+        (SELECT reason FROM sendtrail.suppressions
+         WHERE address = (SELECT sendtrail.suppression_key(recipient))),
         due_at > (SELECT archived_at FROM sendtrail.journeys WHERE id = journey_id) IS TRUE,
         EXISTS (SELECT FROM sendtrail.pauses WHERE (scope, name)
                 IN (('all', ''), ('tenant', tenant), ('journey', journey_id))),
         (SELECT can_send FROM sendtrail.sending_domains WHERE name = domain) IS FALSE,
-        (SELECT state FROM sendtrail.outgoing WHERE id = message.follows)
-            IN ('queued', 'held') IS TRUE
+        (SELECT CASE state WHEN 'held' THEN reason WHEN 'queued' THEN state END
+         FROM sendtrail.outgoing WHERE id = message.follows)
     FROM ends, LATERAL (SELECT * FROM sendtrail.outgoing WHERE id = ends.id LIMIT 1) AS message
     ORDER BY turn, random()
 """
@@ -61,7 +62,7 @@ class _Candidate:
     archived: bool
     paused: bool
     unverified: bool
-    out_of_turn: bool  # The step before it has not left yet.
+    earlier_step: str | None  # if that has not left yet: `queued`, or why it is held
 
     def obstacle(self, now: datetime) -> tuple[State, str] | None:
         if self.archived:
@@ -72,6 +73,8 @@ class _Candidate:
             return "suppressed", self.suppressed_for
         if self.paused or self.unverified:
             return "held", holds.PAUSED if self.paused else holds.UNVERIFIED
+        if self.earlier_step and self.earlier_step != "queued":
+            return "held", self.earlier_step
         return None
 
     def time_left(self, now: datetime) -> timedelta:
@@ -89,10 +92,11 @@ def any_due(db: Database) -> bool:
 
 
 class Freezer:
-    def __init__(self) -> None:
+    def __init__(self, credential: bytes) -> None:
+        self._credential = credential
         self._served_at: dict[_Kind, datetime] = {}
 
-    def freeze_next(self, db: Database, most: int) -> Batch | None:
+    def freeze_next(self, db: Database, most: int = MOST_EMAILS) -> Batch | None:
         now, kinds = database_time(db), defaultdict(list)
         for candidate in _ready_candidates(db, now):
             kinds[candidate.kind(now)].append(candidate)
@@ -106,7 +110,8 @@ class Freezer:
         chosen = alike[: max(1, sum(size <= _MOST_BYTES for size in sizes))]
         query = "SELECT id, email FROM sendtrail.outgoing WHERE id = ANY(%s) ORDER BY id"
         emails: dict[str, str] = dict(db.execute(query, [[c.id for c in chosen]]).fetchall())
-        return batches.freeze(db, emails, now + min(c.time_left(now) for c in chosen))
+        deadline = now + min(candidate.time_left(now) for candidate in chosen)
+        return batches.freeze(db, emails, deadline, self._credential)
 
 
 def _ready_candidates(db: Database, now: datetime) -> list[_Candidate]:
@@ -116,7 +121,7 @@ def _ready_candidates(db: Database, now: datetime) -> list[_Candidate]:
     for candidate in starmap(_Candidate, db.execute(_CANDIDATES)):
         if obstacle := candidate.obstacle(now):
             set_aside[obstacle].append(candidate.id)
-        elif not candidate.out_of_turn:
+        elif not candidate.earlier_step:
             ready.append(candidate)
     for (state, reason), ids in set_aside.items():
         metrics.count_moved(state, messages.move(db, ids, ["queued"], state, reason))

@@ -1,5 +1,6 @@
 """The store of what holds mail back: an operator's pauses, and a stoppage at Resend."""
 
+from datetime import timedelta
 from typing import Literal, get_args
 
 from sendtrail.database import Database, Row, select_matching
@@ -9,6 +10,7 @@ Scope = Literal["all", "tenant", "journey"]
 Stoppage = Literal["key_refused", "quota", "unavailable"]
 STOPPAGES: tuple[Stoppage, ...] = get_args(Stoppage)
 PAUSED, UNVERIFIED = "paused", "domain_not_verified"
+_FIRST_PAUSE = timedelta(seconds=0.25)
 
 
 def pause(db: Database, scope: Scope, name: str = "") -> None:
@@ -35,29 +37,32 @@ def read_stoppage(db: Database) -> Row | None:
     return next(iter(list(select_matching(db, query, {}, 1))), None)
 
 
-def note_stoppage(db: Database, cause: Stoppage, detail: str) -> None:
+def note_stoppage(
+    db: Database, cause: Stoppage, detail: str, pause: timedelta = _FIRST_PAUSE
+) -> None:
     db.execute(
         """
-        INSERT INTO sendtrail.stoppage (cause, detail, probe_at)
-        VALUES (%s, %s, now() + interval '0.25 seconds')
+        INSERT INTO sendtrail.stoppage (cause, detail, probe_at) VALUES (%s, %s, now() + %s)
         ON CONFLICT (only_row) DO UPDATE SET cause = excluded.cause, detail = excluded.detail
         """,
-        [cause, detail],
+        [cause, detail, pause],
     )
 
 
 def end_stoppage(db: Database) -> None:
-    db.execute("DELETE FROM sendtrail.stoppage")
+    # Resend may accept mail and only then fail it for the quota, so an earlier try proves nothing.
+    db.execute("DELETE FROM sendtrail.stoppage WHERE cause <> 'quota' OR probes > 0")
 
 
-def is_probe_time(db: Database) -> bool | None:
-    """Return None if there is no stoppage."""
-    row = db.execute("SELECT probe_at <= now() FROM sendtrail.stoppage").fetchone()
-    return bool(row[0]) if row else None
+def must_wait(db: Database) -> bool:
+    return db.execute("SELECT FROM sendtrail.stoppage WHERE probe_at > now()").rowcount > 0
 
 
-def note_probe(db: Database) -> None:
-    db.execute("""
+def take_probe(db: Database) -> int | None:
+    """Return the probe's number, or None if there is no stoppage."""
+    row = db.execute("""
         UPDATE sendtrail.stoppage SET probes = probes + 1,
             probe_at = now() + least(0.5 * 2 ^ least(probes, 10), 15) * interval '1 second'
-    """)
+        RETURNING probes
+    """).fetchone()
+    return int(row[0]) if row else None

@@ -79,7 +79,10 @@ class Intake:
             try:
                 if room < 0:
                     raise RefusedError("unavailable", "Too much is waiting. Try again.")
-                journey = self._triggers[1].find(request.trigger_key, request.tenant)
+                is_live = request.key.mode == "live"
+                journey = self._triggers[1].find(
+                    request.trigger_key, request.tenant, is_live=is_live
+                )
                 composed = composer.compose(request, journey, suppressed.get(request.recipient))
             except RefusedError as refusal:
                 answers[number] = refusal

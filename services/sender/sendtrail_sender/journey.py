@@ -134,6 +134,9 @@ class Journey(_Table):
     def lifetime(self) -> timedelta | None:
         return parse_duration(self.expires_after) if self.expires_after else None
 
+    def can_be_fired(self, *, is_live: bool) -> bool:
+        return self.status == "active" or (self.status == "draft" and not is_live)
+
     def sender_for(self, tenant: str | None) -> tuple[str | None, str | None]:
         """Return `from` and `reply_to`."""
         if own := self.senders.get(tenant or ""):

@@ -72,8 +72,13 @@ def note_messages(db: Database, journey_ids: Iterable[str]) -> None:
 
 
 def is_anothers_domain(tenancy: Tenancy, address: str, tenant: str | None) -> bool:
-    owners = tenancy.owners([domain_of(address)], datetime.now(UTC))
-    return bool(tenant and owners and tenant not in owners)
+    """A domain that nobody owns counts as its nearest parent that somebody does."""
+    domain, now = domain_of(address), datetime.now(UTC)
+    while tenant and domain:
+        if owners := tenancy.owners([domain], now):
+            return tenant not in owners
+        domain = domain.partition(".")[2]
+    return False
 
 
 class Triggers:
@@ -82,20 +87,15 @@ class Triggers:
         for stored in journeys:
             self._by_trigger[stored.journey.trigger_key][stored.journey.tenant] = stored.journey
 
-    def find(self, trigger_key: str, tenant: str | None) -> Journey:
+    def find(self, trigger_key: str, tenant: str | None, *, is_live: bool) -> Journey:
         """A tenant's own journey comes before a shared one, and another's is as good as none."""
         by_tenant = self._by_trigger.get(trigger_key, {})
-        if journey := by_tenant.get(tenant) or by_tenant.get(None):
-            return journey
-        if tenant or not by_tenant:
-            raise RefusedError(
-                "journey_not_found", f"No journey has the trigger key {trigger_key!r}."
-            )
-        if len(by_tenant) > 1:
-            raise RefusedError(
-                "invalid_request", "Several tenants have this journey: give `tenant`."
-            )
-        return next(iter(by_tenant.values()))
+        if found := [by_tenant[owner] for owner in (tenant, None) if owner in by_tenant]:
+            return next((j for j in found if j.can_be_fired(is_live=is_live)), found[0])
+        # Taking the tenant from the journey would give one key two sets to belong to.
+        hint = " It is a tenant's own: give `tenant`." if by_tenant and not tenant else ""
+        message = f"No journey has the trigger key {trigger_key!r}.{hint}"
+        raise RefusedError("journey_not_found", message)
 
 
 def _check(db: Database, settings: Settings, journey: Journey) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.database import Database
@@ -21,6 +21,7 @@ from sendtrail_sender.tags import MESSAGE_TAG
 _OF_INTEREST = re.compile(
     rb'"(?:%s"|email\.bounced"|email\.complained"|suppression\.|domain\.)' % MESSAGE_TAG.encode()
 )
+_QUOTA_PAUSE = timedelta(minutes=5)
 _NEVER_SENT: dict[str, tuple[State, str]] = {
     "email.failed": ("failed", "reason"),
     "email.suppressed": ("suppressed", "type"),
@@ -99,6 +100,12 @@ def _settle_messages(db: Database, events: list[Event]) -> None:
             reason = storable(str(details.get(field) if isinstance(details, dict) else event.type))
             moved = messages.move(db, [event.tags[MESSAGE_TAG]], ["sent"], state, reason)
             metrics.count_moved(state, moved)
+            if (
+                moved
+                and "quota" in reason
+                and datetime.now(UTC) - _happened_at(event) < _QUOTA_PAUSE
+            ):
+                holds.note_stoppage(db, "quota", f"Resend failed an email: {reason}.", _QUOTA_PAUSE)
 
 
 def _happened_at(event: Event) -> datetime:

@@ -28,12 +28,20 @@ class Filter:
     mode: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    email_id: str | None = None
+    before: str | None = None  # the last id of the page before
 
     def conditions(self) -> dict[str, object]:
         key = self.idempotency_key
         return {
             "id = ANY(%s)": self.ids or None,
             "state = %s": self.state,
+            # The view derives the state, so an index can serve only the stored one.
+            "id IN (SELECT id FROM sendtrail.outgoing WHERE state = %s)": (
+                None if self.state in (None, "held", "sent", "recorded") else self.state
+            ),
+            "email_id = %s": self.email_id,
+            "id < %s": self.before,
             "tenant = %s": self.tenant,
             "journey_id = %s": self.journey,
             "recipient = %s": self.to and normal_address(self.to),
@@ -49,6 +57,14 @@ def list_messages(db: Database, limit: int | None, chosen: Filter) -> Iterator[R
     """Yield messages without their contents, the newest first."""
     query = "SELECT * FROM sendtrail.messages WHERE {matching} ORDER BY id DESC"
     return select_matching(db, query, chosen.conditions(), limit)
+
+
+def list_with_subjects(db: Database, limit: int, chosen: Filter) -> list[Row]:
+    """A subject is there for as long as the rendered email is."""
+    found = list(list_messages(db, limit, chosen))
+    query = "SELECT id, email::json ->> 'subject' FROM sendtrail.outgoing WHERE id = ANY(%s)"
+    subjects: dict[str, str] = dict(db.execute(query, [[m["id"] for m in found]]).fetchall())
+    return [message | {"subject": subjects.get(message["id"])} for message in found]
 
 
 def find_message(db: Database, message_id: str) -> Row | None:

@@ -145,6 +145,23 @@ def drop_contents(db: Database, kept_for: timedelta) -> None:
             """,
             [kept_for, _AT_ONCE],
         )
+        # Of an unknown one they are kept for sending it again, as long as that can be done.
+        db.execute("""
+            UPDATE sendtrail.outgoing SET email = NULL, variables = NULL WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM sendtrail.outgoing
+                WHERE state = 'unknown' AND expires_at < now() AND email IS NOT NULL
+                FOR UPDATE SKIP LOCKED))
+        """)
+
+
+def count_to(db: Database, recipient: str) -> int:
+    return db.execute("SELECT FROM sendtrail.outgoing WHERE recipient = %s", [recipient]).rowcount
+
+
+def erase_recipient(db: Database, recipient: str) -> tuple[int, int]:
+    """Delete a person's messages. Return how many, and how many stay until their batch is done."""
+    query = "DELETE FROM sendtrail.outgoing WHERE recipient = %s AND state <> 'sending'"
+    return db.execute(query, [recipient]).rowcount, count_to(db, recipient)
 
 
 def _end(db: Database, query: str, values: list[object], to: State, reason: str) -> int:

@@ -31,7 +31,7 @@ class _Upkeep:
         self._measure = Chore(self._set_gauges)
 
     def turn(self) -> float:
-        if unknown := batches.give_up_overdue(self._db):
+        if unknown := batches.give_up_overdue(self._db, batches.credential_of(self._settings)):
             log.error("messages_unknown", count=unknown)
         metrics.count_moved("expired", messages.expire(self._db))
         messages.drop_contents(self._db, self._settings.content_retention)

@@ -5,6 +5,7 @@ import structlog
 from sendtrail.database import Database
 from sendtrail_sender import batches, holds, messages, metrics
 from sendtrail_sender.batches import Batch
+from sendtrail_sender.domains import TEST_DOMAIN
 from sendtrail_sender.transport import Accepted, Failure, is_about_the_domain
 
 log = structlog.get_logger()
@@ -31,7 +32,8 @@ def _record_answer(db: Database, batch: Batch, answer: Accepted) -> None:
 def _record_failure(db: Database, batch: Batch, failure: Failure) -> None:
     trouble, ids = failure.trouble, batch.message_ids
     log.warning("try_failed", batch=batch.id, trouble=trouble, error=failure.detail)
-    if trouble in holds.STOPPAGES:
+    # A batch that keeps failing says more about itself than about Resend.
+    if trouble in holds.STOPPAGES and (batch.tries == 1 or trouble != "unavailable"):
         holds.note_stoppage(db, trouble, failure.detail)
     elif trouble in ("invalid", "domain"):
         holds.end_stoppage(db)
@@ -43,8 +45,8 @@ def _record_failure(db: Database, batch: Batch, failure: Failure) -> None:
         batches.retry_later(db, batch)
     elif trouble not in ("invalid", "domain"):
         messages.move(db, ids, ["sending"], "queued")
-    elif len(ids) == 1 or (trouble == "domain" and _share_a_domain(db, ids)):
-        _reject(db, ids, failure.detail, for_domain=trouble == "domain")
+    elif (for_domain := trouble == "domain" and _share_an_own_domain(db, ids)) or len(ids) == 1:
+        _reject(db, ids, failure.detail, for_domain=for_domain)
     else:
         # Resend refused all for the sake of some. Halving finds those.
         messages.move(db, ids, ["sending"], "queued", batch_limit=len(ids) // 2)
@@ -57,6 +59,7 @@ def _reject(db: Database, ids: list[str], cause: str, *, for_domain: bool) -> No
         metrics.count_moved("failed", messages.move(db, ids, messages.IN_DOUBT, "failed", cause))
 
 
-def _share_a_domain(db: Database, ids: list[str]) -> bool:
+def _share_an_own_domain(db: Database, ids: list[str]) -> bool:
     query = "SELECT DISTINCT domain FROM sendtrail.outgoing WHERE id = ANY(%s)"
-    return db.execute(query, [ids]).rowcount == 1
+    domains = db.execute(query, [ids]).fetchall()
+    return len(domains) == 1 and domains != [(TEST_DOMAIN,)]

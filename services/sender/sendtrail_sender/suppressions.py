@@ -27,7 +27,9 @@ def record(db: Database, news: Iterable[News]) -> None:
     db.execute(
         """
         INSERT INTO sendtrail.suppressions AS known
-        SELECT * FROM unnest(%s::text[], %s::timestamptz[], %s::text[], %s::text[])
+        SELECT sendtrail.suppression_key(address), changed_at, reason, email_id
+        FROM unnest(%s::text[], %s::timestamptz[], %s::text[], %s::text[])
+            AS news (address, changed_at, reason, email_id)
         ON CONFLICT (address) DO UPDATE
         SET (changed_at, reason, email_id)
           = (excluded.changed_at, excluded.reason, excluded.email_id)
@@ -43,7 +45,7 @@ def set_by_hand(db: Database, addresses: Sequence[str], reason: str) -> None:
     db.execute(
         """
         INSERT INTO sendtrail.suppressions AS known
-        SELECT unnest(%s::text[]), now(), %s, ''
+        SELECT sendtrail.suppression_key(unnest(%s::text[])), now(), %s, ''
         ON CONFLICT (address) DO UPDATE
         SET changed_at = greatest(now(), known.changed_at + interval '1 millisecond'),
             reason = excluded.reason, email_id = ''
@@ -53,17 +55,38 @@ def set_by_hand(db: Database, addresses: Sequence[str], reason: str) -> None:
     )
 
 
+def disguise(db: Database, address: str) -> None:
+    """Keep an erased address's entry under its digest."""
+    query = """
+        UPDATE sendtrail.suppressions SET address = sendtrail.suppression_key(address)
+        WHERE address = %s
+    """
+    db.execute(query, [address])
+
+
 def reasons_for(db: Database, addresses: Sequence[str]) -> dict[str, str]:
-    query = "SELECT address, reason FROM sendtrail.suppressions WHERE address = ANY(%b)"
+    query = """
+        SELECT asked, (SELECT reason FROM sendtrail.suppressions WHERE address = key)
+        FROM unnest(%b::text[]) AS asked, sendtrail.suppression_key(asked) AS key
+    """
     return {address: reason for address, reason in db.execute(query, [addresses]) if reason}
 
 
 def list_suppressions(
-    db: Database, limit: int | None, *, address: str | None = None, reason: str | None = None
+    db: Database,
+    limit: int | None,
+    *,
+    address: str | None = None,
+    reason: str | None = None,
+    after: str | None = None,
 ) -> Iterator[Row]:
     query = """
         SELECT address, reason, changed_at AS since, nullif(email_id, '') AS email_id
         FROM sendtrail.suppressions WHERE reason <> '' AND {matching} ORDER BY address
     """
-    conditions = {"address = %s": address and normal_address(address), "reason = %s": reason}
+    conditions = {
+        "address = (SELECT sendtrail.suppression_key(%s))": address and normal_address(address),
+        "reason = %s": reason,
+        "address > %s": after,
+    }
     return select_matching(db, query, conditions, limit)

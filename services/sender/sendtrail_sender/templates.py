@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Literal
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, UndefinedError, meta, nodes
+from jinja2 import (
+    StrictUndefined,
+    Template,
+    TemplateSyntaxError,
+    Undefined,
+    UndefinedError,
+    meta,
+    nodes,
+)
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -14,6 +22,12 @@ from sendtrail_sender.refusals import RefusedError
 
 Part = Literal["subject", "html", "text"]
 LONGEST: dict[Part, int] = {"subject": 1000, "html": 500_000, "text": 500_000}
+# Those that are quick on any text, and undo no escaping.
+_FILTERS = """
+    abs capitalize count d default dictsort e escape first float format groupby int items join last
+    length list lower map max min reject rejectattr replace reverse round select selectattr sort
+    string sum title trim truncate unique upper urlencode
+"""
 _BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]+")
 
 
@@ -26,12 +40,26 @@ class _Null(StrictUndefined):
         return False
 
 
+def _printable(value: object) -> object:
+    if isinstance(value, Undefined):
+        return value  # It raises, with its name, when it is printed.
+    if not isinstance(value, str | int | float):
+        raise TypeError("it prints something that is no text or number")
+    return value
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset(("*", "**"))
+    intercepted_binops = frozenset(("*", "**", "%"))
 
     def __init__(self, *, html: bool) -> None:
-        super().__init__(autoescape=html, undefined=StrictUndefined, keep_trailing_newline=True)
-        del self.filters["safe"]
+        super().__init__(
+            autoescape=html,
+            undefined=StrictUndefined,
+            finalize=_printable,
+            keep_trailing_newline=True,
+        )
+        self.filters = {name: self.filters[name] for name in _FILTERS.split()}
+        self.tests["none"] = lambda value: value is None or isinstance(value, _Null)
         self.globals.clear()
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -40,10 +68,18 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return obj[attribute]
         return super().getattr(obj, attribute)
 
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        # A text's or a number's methods can take any time, and a dict's `items` is a likely field.
+        is_variable = isinstance(obj, dict | list | str | int | float)
+        return not is_variable and super().is_safe_attribute(obj, attr, value)
+
+    def unsafe_undefined(self, obj: Any, attribute: str) -> Undefined:
+        return self.undefined(obj=obj, name=attribute)
+
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator == "**" or not all(isinstance(side, int | float) for side in (left, right)):
-            raise SecurityError("`*` takes only numbers, and there is no `**`")
-        return left * right
+            raise SecurityError("`*` and `%` take only numbers, and there is no `**`")
+        return self.binop_table[operator](left, right)
 
 
 _FOR_HTML, _FOR_TEXT = _Sandbox(html=True), _Sandbox(html=False)

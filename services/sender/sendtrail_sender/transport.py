@@ -47,7 +47,7 @@ class _Rejection(msgspec.Struct):
 
 
 class _Answer(msgspec.Struct):
-    data: list[_Id | None]
+    data: list[_Id | None] | None = None
     errors: list[_Rejection] | None = None
 
 
@@ -101,8 +101,8 @@ def _read(batch: Batch, result: object) -> Accepted:
     rejections = {ids[error.index]: storable(error.message) for error in answer.errors or ()}
     accepted = [message_id for message_id in ids if message_id not in rejections]
     # Resend does not say whether `data` keeps a place for each rejected email.
-    placed = ids if len(answer.data) == len(ids) else accepted
-    found = dict(zip(placed, answer.data, strict=True))
+    data = answer.data or []
+    found = dict(zip(ids if len(data) == len(ids) else accepted, data, strict=True))
     return Accepted({id_: (found[id_] or _Id()).id for id_ in accepted}, rejections)
 
 
@@ -130,5 +130,5 @@ def _judge(given: SdkError) -> Failure:
         case _:
             trouble = "unavailable"
     refused = 400 <= status < 500 and status not in (408, 409, 499)
-    detail = storable(str(given.message)) if trouble == "invalid" else str(error)
+    detail = storable(str(given.message)) if trouble in ("invalid", "domain") else str(error)
     return Failure(trouble, detail, refused or error.name == _NEVER_LEFT, given.headers or {})

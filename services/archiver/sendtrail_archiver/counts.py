@@ -1,0 +1,73 @@
+"""The store of counts by time, tenant and type, for charts and the daily views."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+
+from sendtrail.database import Database, take_turn, transaction
+from sendtrail.events import Event
+
+# The most seconds that a delivery took, for each class. The last takes all that are slower.
+DELIVERY_SECONDS = (1, 2, 3, 5, 10, 20, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
+
+Key = tuple[int, int, str, str]  # the minute since 1970, the delivery's class, tenant and type
+
+
+def key_of(event: Event) -> Key:
+    at, seconds = event.created_at or event.raw.received_at, 0
+    if event.type == "email.delivered":
+        took = (at - event.email_created_at).total_seconds()
+        seconds = DELIVERY_SECONDS[
+            bisect_left(DELIVERY_SECONDS, took, hi=len(DELIVERY_SECONDS) - 1)
+        ]
+    return int(at.timestamp() // 60), seconds, event.tenant or "", event.type
+
+
+def add(db: Database, events: Iterable[Event], sign: int = 1) -> None:
+    """Count events, in the transaction that archives them."""
+    if counted := Counter(map(key_of, events)):
+        db.execute(
+            """
+            INSERT INTO sendtrail.new_counts (minute, seconds, tenant, type, events)
+            SELECT to_timestamp(minute * 60), seconds, tenant, type, events * %s
+            FROM unnest(%b::bigint[], %b::integer[], %b::text[], %b::text[], %b::integer[])
+                AS counted (minute, seconds, tenant, type, events)
+            """,
+            [sign, *map(list, zip(*counted, strict=True)), list(counted.values())],
+        )
+
+
+def read_counts(
+    db: Database, grain: str, tenant: str | None, first: datetime, last: datetime
+) -> list[tuple[datetime, str, int, int]]:
+    """Return each period's events by type and by how long a delivery took."""
+    query = """
+        SELECT period, type, seconds, sum(events)::bigint FROM sendtrail.event_counts
+        WHERE grain = %s AND of_all = %s AND tenant = %s AND period BETWEEN %s AND %s
+        GROUP BY period, type, seconds
+    """
+    with transaction(db):
+        return db.execute(query, [grain, tenant is None, tenant or "", first, last]).fetchall()
+
+
+def fold(db: Database) -> None:
+    with transaction(db):
+        take_turn(db, "counts")
+        db.execute("""
+            WITH folded AS (DELETE FROM sendtrail.new_counts)
+            INSERT INTO sendtrail.counts AS known
+            SELECT grain, of_all, tenant, period, type, seconds, sum(events)
+            FROM sendtrail.unfolded_counts GROUP BY grain, of_all, tenant, period, type, seconds
+            ON CONFLICT (grain, of_all, tenant, period, type, seconds)
+            DO UPDATE SET events = known.events + excluded.events
+        """)
+
+
+def prune(db: Database) -> None:
+    with transaction(db):
+        take_turn(db, "counts")
+        db.execute("""
+            DELETE FROM sendtrail.counts USING sendtrail.grains
+            WHERE counts.grain = grains.grain AND grains.grain <> 'day' AND period < kept_since
+        """)

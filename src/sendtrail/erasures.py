@@ -1,0 +1,34 @@
+"""The store of erased addresses. It holds a keyed hash of each, and when it was erased."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from sendtrail.database import Database
+
+
+def note_erasure(db: Database, address: str) -> None:
+    db.execute(
+        """
+        INSERT INTO sendtrail.erasures VALUES (sendtrail.address_digest(%s), clock_timestamp())
+        ON CONFLICT (digest) DO UPDATE SET erased_at = excluded.erased_at
+        """,
+        [address],
+    )
+
+
+def last_erasure(db: Database) -> datetime | None:
+    moment: datetime | None = db.execute(
+        "SELECT max(erased_at) FROM sendtrail.erasures"
+    ).fetchall()[0][0]
+    return moment
+
+
+def erased_among(db: Database, addresses: Iterable[str]) -> dict[str, datetime]:
+    """Return when each of these was erased, if it was. What happened until then stays erased."""
+    if not (asked := list(set(addresses))):
+        return {}
+    query = """
+        SELECT address, erased_at FROM unnest(%b::text[]) AS address
+        JOIN sendtrail.erasures ON digest = sendtrail.address_digest(address)
+    """
+    return dict(db.execute(query, [asked]).fetchall())

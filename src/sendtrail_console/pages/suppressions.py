@@ -1,0 +1,39 @@
+from sendtrail_console.visit import Done, Page, Routes, Visit, one_page, url
+from sendtrail_sender.suppressing import change_suppressions
+from sendtrail_sender.suppressions import list_suppressions
+
+routes = Routes()
+
+_REASONS = ("bounce", "complaint", "manual")
+
+
+@routes.view("/suppressions")
+def suppressions(visit: Visit) -> Page:
+    filters = {"address": visit.text("address"), "reason": visit.choice("reason", _REASONS)}
+    rows, last = one_page(
+        lambda n: list_suppressions(visit.db, n, after=visit.text("after"), **filters)
+    )
+    later = last and visit.link(after=last["address"])
+    return Page("suppressions.html", {"suppressions": rows, "later": later, "reasons": _REASONS})
+
+
+@routes.change("/suppressions/add", "Suppress an address")
+def add(visit: Visit) -> Done:
+    return _change(visit, suppress=True)
+
+
+@routes.change("/suppressions/remove", "Lift a suppression")
+def remove(visit: Visit) -> Done:
+    return _change(visit, suppress=False)
+
+
+def _change(visit: Visit, *, suppress: bool) -> Done:
+    address = visit.required("address")
+    changed = change_suppressions(visit.db, visit.settings, [address], suppress=suppress)
+    what = f"{address} is {'suppressed' if suppress else 'no longer suppressed'}"
+    where = (
+        f"here, but that could not be written to Resend. {e}"
+        if (e := changed.resend_error)
+        else "here and at Resend."
+    )
+    return Done(f"{what} {where}", url("/address", address=address))

@@ -1,0 +1,36 @@
+"""The store of who changed what in the console."""
+
+import re
+from collections.abc import Iterator
+
+from sendtrail.database import Database, Row, select_matching
+from sendtrail.text import storable
+from sendtrail_archiver.redaction import PLACEHOLDER
+
+
+def begin(db: Database, name: str, action: str) -> int:
+    query = "INSERT INTO sendtrail.activity (name, action) VALUES (%s, %s) RETURNING id"
+    [[entry]] = db.execute(query, [name, action])
+    return int(entry)
+
+
+def conclude(db: Database, entry: int, outcome: str) -> None:
+    query = "UPDATE sendtrail.activity SET outcome = %s WHERE id = %s"
+    db.execute(query, [storable(outcome, 2000), entry])
+
+
+def list_activity(
+    db: Database, limit: int | None, *, entry: int | None = None, before: int | None = None
+) -> Iterator[Row]:
+    query = "SELECT * FROM sendtrail.activity WHERE {matching} ORDER BY id DESC"
+    return select_matching(db, query, {"id = %s": entry, "id < %s": before}, limit)
+
+
+def erase_address(db: Database, address: str) -> None:
+    db.execute(
+        """
+        UPDATE sendtrail.activity SET outcome = regexp_replace(outcome, %(address)s, %(by)s, 'gi')
+        WHERE outcome ~* %(address)s
+        """,
+        {"address": rf"(?<![\w.+-]){re.escape(address)}(?![\w-])", "by": PLACEHOLDER},
+    )

@@ -1,0 +1,59 @@
+"""Removing a person from everything that Postgres holds."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sendtrail.consuming.positions import read_watermark
+from sendtrail.database import Database
+from sendtrail.erasures import note_erasure
+from sendtrail.errors import SendtrailError
+from sendtrail.rules import changing_rules
+from sendtrail.text import normal_address
+from sendtrail_archiver import forgetting
+from sendtrail_gap_monitor.store import erase_recipient
+from sendtrail_ops import activity
+from sendtrail_sender import messages, suppressions
+from sendtrail_sender.addresses import is_mailbox
+
+# An event is dated on receipt, which can be a while before Kafka has it.
+_OVERLAP = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Plan:
+    address: str
+    event_ids: list[str]
+    messages: int
+    read_until: datetime | None  # Whatever was received before this has been looked at.
+
+
+@dataclass(frozen=True)
+class Erased:
+    events_removed: int
+    events_redacted: int
+    deliveries: int
+    messages: int
+    messages_in_flight: int
+
+
+def plan_erasure(db: Database, given: str) -> Plan:
+    if not is_mailbox(given.strip()):
+        raise SendtrailError(f"{given!r} is not an email address.")
+    address, watermark = normal_address(given), read_watermark(db, "archiver")
+    event_ids = forgetting.mentioning(db, address)
+    return Plan(
+        address, event_ids, messages.count_to(db, address), watermark and watermark - _OVERLAP
+    )
+
+
+def erase(db: Database, plan: Plan) -> Erased:
+    """Safe to repeat. Once the first step has committed, no service stores the past again."""
+    address = plan.address
+    with changing_rules(db), messages.changing(db):
+        note_erasure(db, address)
+        suppressions.disguise(db, address)
+        removed_messages, in_flight = messages.erase_recipient(db, address)
+    event_ids = {*plan.event_ids, *forgetting.mentioning(db, address, plan.read_until)}
+    removed, redacted = forgetting.erase(db, address, sorted(event_ids))
+    activity.erase_address(db, address)
+    return Erased(removed, redacted, erase_recipient(db, address), removed_messages, in_flight)

@@ -1,0 +1,184 @@
+"""What happened to an email, and to the mail for an address."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from sendtrail.database import Database, Row
+from sendtrail.events import data_in
+from sendtrail.text import storable
+from sendtrail_archiver.queries import Filter
+from sendtrail_gap_monitor import store as gap_store
+from sendtrail_ops.search import find_events, has_subject
+from sendtrail_reconciler.completeness import Completeness, read_completeness
+from sendtrail_sender import log, suppressions
+
+MOST_EVENTS = 1000
+# What sums an email up, the least telling first.
+_SENT = ("scheduled", "sent", "delivery_delayed", "delivered", "opened", "clicked")
+_OUTCOMES = [f"email.{name}" for name in (*_SENT, "suppressed", "failed", "bounced", "complained")]
+_DETAILS = {
+    "bounce": ("type", "subType", "message"),
+    "failed": ("reason",),
+    "suppressed": ("message",),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    at: datetime
+    what: str  # an event's type, or a step of our own message
+    recipients: list[str]
+    detail: str | None = None
+    link: str | None = None  # that was clicked
+    event_id: str | None = None
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    email_id: str | None
+    subject: str | None
+    sender: str | None
+    tenant: str | None
+    tags: dict[str, str]
+    outcomes: dict[str, str]  # by recipient
+    entries: list[Entry]
+    message: Row | None
+    gaps: list[Row]
+
+
+@dataclass
+class Mail:
+    """One line of an address's history: an email, a message that is none, or other news."""
+
+    at: datetime
+    outcome: str
+    subject: str | None
+    tenant: str | None
+    email_id: str | None = None
+    message_id: str | None = None
+    event_id: str | None = None
+    mode: str | None = None
+    reason: str | None = None
+    types: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class History:
+    address: str
+    mail: list[Mail]
+    older_than: datetime | None  # There is more before this.
+    suppression: Row | None
+    completeness: Completeness
+
+
+def timeline(
+    db: Database, *, email_id: str | None = None, message_id: str | None = None
+) -> Timeline | None:
+    if email_id:
+        ours = list(log.list_messages(db, 1, log.Filter(email_id=email_id)))
+        message_id = ours[0]["id"] if ours else None
+    message = log.find_message(db, message_id) if message_id else None
+    email_id = email_id or (message or {}).get("email_id")
+    of_email = Filter(email_ids=[email_id] if email_id else [])
+    events = list(find_events(db, MOST_EVENTS, of_email, oldest_first=True))
+    if not (events or message):
+        return None
+    entries = sorted(map(_entry, events), key=lambda entry: (entry.at, _rank(entry.what)))
+    outcomes = {
+        r: e.what for e in sorted(entries, key=lambda e: _rank(e.what)) for r in e.recipients
+    }
+    known: dict[str, Any] = {"tags": {}}
+    if message:
+        entries = _steps(message) + entries
+        outcomes = outcomes or {message["recipient"]: message["state"]}
+        known = message | (message["email"] or {}) | known
+    if events:
+        known = events[0] | {"from": data_in(events[0]["body"]).get("from")}
+    gaps = list(gap_store.list_gaps(db, 200, gap_store.Filter(email_ids=of_email.email_ids)))
+    return Timeline(
+        *(email_id, known.get("subject"), _text(known.get("from")), known["tenant"], known["tags"]),
+        *(outcomes, entries, message, gaps),
+    )
+
+
+def history(db: Database, chosen: Filter, subject: str = "", limit: int = 200) -> History:
+    """Sum up the latest events and messages of the filter's address."""
+    assert chosen.address is not None
+    events = list(find_events(db, limit, chosen, subject))
+    sent = log.Filter(
+        None, None, chosen.tenant, to=chosen.address, since=chosen.since, until=chosen.until
+    )
+    messages = [] if chosen.type or chosen.tags else log.list_with_subjects(db, limit, sent)
+    cuts = [
+        rows[-1][at]
+        for rows, at in [(events, "received_at"), (messages, "created_at")]
+        if len(rows) == limit
+    ]
+    older_than = max(cuts, default=None)
+
+    mail: dict[str, Mail] = {}
+    for event in events:
+        at, email_id = event["created_at"] or event["received_at"], event["email_id"]
+        first = Mail(at, event["type"], event["subject"], event["tenant"], email_id)
+        line = mail.setdefault(email_id or event["event_id"], first)
+        line.at, line.event_id = min(line.at, at), None if email_id else event["event_id"]
+        line.types = sorted({*line.types, event["type"]}, key=_rank)
+        line.outcome = line.types[-1]
+    for message in messages:
+        if known := mail.get(message["email_id"]):
+            known.message_id = message["id"]
+        elif has_subject(message["subject"], subject) and message["created_at"] >= (
+            older_than or message["created_at"]
+        ):
+            mail[message["id"]] = Mail(
+                *(message["created_at"], message["state"], message["subject"], message["tenant"]),
+                *(message["email_id"], message["id"], None, message["mode"], message["reason"]),
+            )
+    suppression = list(suppressions.list_suppressions(db, 1, address=chosen.address))
+    newest_first = sorted(mail.values(), key=lambda line: line.at, reverse=True)
+    return History(
+        chosen.address,
+        newest_first,
+        older_than,
+        next(iter(suppression), None),
+        read_completeness(db),
+    )
+
+
+def _steps(message: Row) -> list[Entry]:
+    to, journey = [message["recipient"]], f"journey {message['journey_id']}, step {message['step']}"
+    steps = [Entry(message["created_at"], "requested", to, journey)]
+    if message["accepted_at"]:
+        steps.append(Entry(message["accepted_at"], "accepted", to, "by Resend"))
+    else:
+        at = message["ended_at"] or message["due_at"]
+        steps.append(Entry(at, message["state"], to, message["reason"]))
+    return steps
+
+
+def _entry(event: Row) -> Entry:
+    data = data_in(event["body"])
+    details = [
+        text
+        for name, fields in _DETAILS.items()
+        if isinstance(data.get(name), dict)
+        for text in map(_text, map(data[name].get, fields))
+        if text
+    ]
+    click = data.get("click")
+    return Entry(
+        *(event["created_at"] or event["received_at"], event["type"], event["recipients"]),
+        " · ".join(details) or None,
+        _text(click.get("link")) if isinstance(click, dict) else None,
+        *(event["event_id"], event["source"]),
+    )
+
+
+def _rank(event_type: str) -> int:
+    return _OUTCOMES.index(event_type) if event_type in _OUTCOMES else -1
+
+
+def _text(value: object) -> str | None:
+    return storable(value, 2000) if isinstance(value, str) else None
