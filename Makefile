@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # With no terminal to ask at, missing system packages are installed without a question.
 YES := $$(test -t 0 || echo --yes)
 
-.PHONY: run test test-full lint bench bench-send setup pins
+.PHONY: run test test-full lint bench bench-send bench-console setup pins
 
 run: .venv/installed
 	@exec $(BIN)/sendtrail up $(YES) $(ARGS)
@@ -31,6 +31,9 @@ bench: setup
 
 bench-send: setup
 	$(BIN)/python -m benchmarks.sending $(ARGS)
+
+bench-console: setup
+	$(BIN)/python -m benchmarks.console $(ARGS)
 
 setup: .venv/installed-dev
 	@$(BIN)/sendtrail setup $(YES)

@@ -61,7 +61,9 @@ def chart(
 
 def _round_up(value: float) -> float:
     unit = 10.0 ** math.floor(math.log10(value))
-    return next(step * unit for step in (1, 2, 4, 6, 8, 10) if step * unit >= value)
+    # The middle tick, half of it, must be a round number too.
+    steps = (1, 2, 4, 6, 8, 10) if unit == 1 else (1, 1.2, 1.6, 2, 3, 4, 6, 8, 10)
+    return next(step * unit for step in steps if step * unit >= value)
 
 
 def _line(heights: Values) -> str:

@@ -124,6 +124,7 @@ def history(db: Database, chosen: Filter, subject: str = "", limit: int = 200) -
         first = Mail(at, event["type"], event["subject"], event["tenant"], email_id)
         line = mail.setdefault(email_id or event["event_id"], first)
         line.at, line.event_id = min(line.at, at), None if email_id else event["event_id"]
+        line.subject = line.subject or event["subject"]
         line.types = sorted({*line.types, event["type"]}, key=_rank)
         line.outcome = line.types[-1]
     for message in messages:

@@ -48,12 +48,14 @@ def open_page(browser, scene):
 def test_every_page_fits_and_shows_text_as_text(scene, open_page, look):
     page = open_page(**LOOKS[look])
     for name, path in scene.pages().items():
-        page.goto(path)
+        assert page.goto(path).status == (404 if name == "nothing-found" else 200), name
         expect(page.locator("h1")).to_be_visible()
         assert (
             page.evaluate("document.documentElement.scrollWidth")
             <= LOOKS[look]["viewport"]["width"]
         ), name
+        cut_off = "tables => tables.filter(t => t.scrollWidth > t.clientWidth).length"
+        assert page.eval_on_selector_all(".table", cut_off) == 0, name
         assert page.locator("script, main img").count() == 0, name
         unnamed = "e => e.filter(c => !c.labels?.length && !c.ariaLabel).length"
         assert page.eval_on_selector_all("input:not([type=hidden]), select, textarea", unnamed) == 0
@@ -75,7 +77,8 @@ def test_the_keyboard_alone_gets_from_an_address_to_a_change(scene, open_page):
                 return page.keyboard.press("Enter")
         raise AssertionError(f"{text} cannot be reached")
 
-    page.keyboard.press("Alt+s")
+    for _ in ("skip link", "name", "search box"):
+        page.keyboard.press("Tab")
     page.keyboard.type(IDA + "\n")
     expect(page.locator("h1")).to_have_text(IDA)
     press_enter_on("Suppress")

@@ -96,9 +96,11 @@ def test_the_overview_says_what_is_wrong_for_all_or_one(scene):
     visitor = scene.visitor()
     everyone, globex = visitor.get("/?range=7d").text, visitor.get("/?range=7d&tenant=globex").text
     assert ("Sends with no outcome: 1." in everyone, "no outcome: 1." in globex) == (True, False)
-    assert "reached no tenant: 2." in everyone
-    query = "SELECT count(*) FROM sendtrail.events WHERE type = 'email.sent' AND tenant LIKE %s"
-    for page, tenant in [(everyone, "%"), (globex, "globex")]:
+    assert "reached no tenant: 4." in everyone
+    query = (
+        "SELECT count(*) FROM sendtrail.events WHERE type = 'email.sent' AND concat(tenant) ~ %s"
+    )
+    for page, tenant in [(everyone, ""), (globex, "globex")]:
         [[sent]] = scene.deployment.sql(query, tenant)
         assert f">{sent:,}</a>" in page
     assert everyone.count("<svg") == 6
@@ -110,7 +112,8 @@ def test_a_viewer_changes_nothing_and_sees_no_secret(scene):
         SECRET_PATH in admin.get(scene.pages()[name]).text for name in ("timeline", "event")
     ] == [True] * 2
     for path in [*scene.pages().values(), f"/event?id={scene.click.event_id}&exact=1"]:
-        page = viewer.get(path).text
+        assert (response := viewer.get(path)).status_code in (200, 404)
+        page = response.text
         assert not any(secret in page for secret in (SECRET_PATH, "user:pass"))
         assert set(re.findall(r'method="post" action="([^"]+)"', page)) <= {"/sign-out", "/journey"}
     assert {viewer.submit(path).status_code for path in [*CHANGES, "/journey"]} == {403}
