@@ -112,7 +112,8 @@ def test_a_viewer_changes_nothing_and_sees_no_secret(scene):
         SECRET_PATH in admin.get(scene.pages()[name]).text for name in ("timeline", "event")
     ] == [True] * 2
     for path in [*scene.pages().values(), f"/event?id={scene.click.event_id}&exact=1"]:
-        assert (response := viewer.get(path)).status_code in (200, 404)
+        response = viewer.get(path)
+        assert response.status_code in (200, 404)
         page = response.text
         assert not any(secret in page for secret in (SECRET_PATH, "user:pass"))
         assert set(re.findall(r'method="post" action="([^"]+)"', page)) <= {"/sign-out", "/journey"}

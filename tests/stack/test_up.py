@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import stat
@@ -7,6 +8,7 @@ import subprocess
 import time
 from contextlib import closing
 
+import httpx
 import psutil
 import psycopg
 import pytest
@@ -58,6 +60,8 @@ def test_a_newcomer_sees_the_sandbox_work_and_then_goes_live_with_a_clean_slate(
     wait_for(lambda: up.report("gaps", "list", "--diagnosis", "mail_stuck"))
     assert [gap["kind"] for gap in up.report("gaps", "list")] == ["no_outcome"]
     assert up.report("tail", "--stored")
+    [link] = re.findall(r"http\S+/sign-in\S+", up.output())
+    assert "Events by type" in httpx.Client(follow_redirects=True).get(link).text
     [curl] = [line for line in up.output().splitlines() if line.startswith("  curl")]
     answers = [json.loads(paste(curl).communicate()[0]) for _ in range(2)]
     assert [answer["status"] for answer in answers] == ["queued", "duplicate"]
