@@ -9,7 +9,7 @@ import typer
 
 from sendtrail.errors import SendtrailError
 from sendtrail_cli.connecting import connected
-from sendtrail_cli.options import Json, Limit, Since, Subject, Tags, Tenant, Until, Yes
+from sendtrail_cli.options import DryRun, Json, Limit, Since, Subject, Tags, Tenant, Until, Yes
 from sendtrail_cli.output import (
     confirm,
     note,
@@ -122,7 +122,7 @@ def show(
 @app.command()
 def erase(
     address: str,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:

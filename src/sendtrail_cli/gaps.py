@@ -9,7 +9,7 @@ import typer
 from sendtrail.durations import parse_duration
 from sendtrail.errors import SendtrailError
 from sendtrail_cli.connecting import connected
-from sendtrail_cli.options import Json, Limit, Tenant, Yes, time_option
+from sendtrail_cli.options import DryRun, Json, Limit, Tenant, Yes, time_option
 from sendtrail_cli.output import (
     confirm,
     note,
@@ -92,7 +92,7 @@ def dismiss(
     email_ids: EmailIds = None,
     since: Since = None,
     until: Until = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:

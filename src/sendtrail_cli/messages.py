@@ -7,7 +7,7 @@ import typer
 
 from sendtrail.errors import SendtrailError
 from sendtrail_cli.connecting import connected
-from sendtrail_cli.options import Json, Limit, Tenant, Yes, time_option
+from sendtrail_cli.options import DryRun, Json, Limit, Tenant, Yes, time_option
 from sendtrail_cli.output import (
     confirm,
     note,
@@ -17,6 +17,7 @@ from sendtrail_cli.output import (
     print_listing,
     print_table,
 )
+from sendtrail_sender.states import State
 
 if TYPE_CHECKING:
     from sendtrail_sender.log import Filter
@@ -28,24 +29,11 @@ Journey = Annotated[str | None, typer.Option(metavar="ID", help="Only this journ
 To = Annotated[str | None, typer.Option(help="Only to this address.")]
 Since = Annotated[datetime | None, time_option("Requested at or after")]
 Until = Annotated[datetime | None, time_option("Requested before")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count.")]
-_State = Literal[
-    "queued",
-    "held",
-    "sending",
-    "unknown",
-    "sent",
-    "recorded",
-    "suppressed",
-    "failed",
-    "expired",
-    "canceled",
-]
 
 
 @app.command("list")
 def list_(
-    state: Annotated[_State | None, typer.Option(help="Only in this state.")] = None,
+    state: Annotated[State | None, typer.Option(help="Only in this state.")] = None,
     tenant: Tenant = None,
     journey: Journey = None,
     to: To = None,

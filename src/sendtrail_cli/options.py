@@ -24,6 +24,7 @@ def time_option(meaning: str) -> object:
 DeleteData = Annotated[
     bool, typer.Option("--delete-data", help="Delete its topic too. The archive keeps the events.")
 ]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count.")]
 FormatChoice = Annotated[
     Literal["avro", "json"] | None,
     typer.Option(case_sensitive=False, help="By default the one it has, or SENDTRAIL_FORMAT."),

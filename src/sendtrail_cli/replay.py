@@ -4,7 +4,7 @@ import typer
 
 from sendtrail.invocation import command
 from sendtrail_cli.connecting import connected
-from sendtrail_cli.options import Json, Since, Tenant, Until, Yes
+from sendtrail_cli.options import DryRun, Json, Since, Tenant, Until, Yes
 from sendtrail_cli.output import confirm, note, print_counts, print_json, progress
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def replay(
     restart: Annotated[
         bool, typer.Option("--restart", help="Do not go on with an interrupted one.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:

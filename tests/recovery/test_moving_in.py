@@ -4,15 +4,13 @@ import json
 import re
 import runpy
 import shlex
-import threading
 from collections import Counter
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from sendtrail_sandbox.model import now
+from tests.support.receiver import receiving
 from tests.support.resend import deliveries
 from tests.support.waiting import wait_for
 
@@ -24,23 +22,12 @@ def identity(payload):
     return payload["data"]["email_id"], payload["type"]
 
 
-@contextmanager
 def old_handler(switches, handled):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            payload = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            if not belongs_to_sendtrail(payload, switches):
-                handled.append(identity(payload))
-            self.send_response(200)
-            self.end_headers()
+    def on_post(body, _headers):
+        if not belongs_to_sendtrail(payload := json.loads(body), switches):
+            handled.append(identity(payload))
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
+    return receiving(on_post)
 
 
 @pytest.mark.slow

@@ -3,10 +3,9 @@
 import http.client
 import json
 import queue
-import threading
 from datetime import datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 import resend as sdk
@@ -14,6 +13,7 @@ from resend.exceptions import RateLimitError, ResendError
 
 from sendtrail.resend.event_types import LIFECYCLE
 from sendtrail_sandbox.model import now
+from tests.support.receiver import receiving
 from tests.support.resend import KEY
 from tests.support.waiting import wait_for
 
@@ -37,29 +37,19 @@ def stand_in(bare_resend, monkeypatch):
 def receiver(stand_in):
     """A webhook that the SDK has made, whose deliveries the SDK verifies."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            payload = self.rfile.read(int(self.headers["content-length"])).decode()
-            headers = {
-                name: self.headers[f"svix-{name}"] for name in ("id", "timestamp", "signature")
-            }
-            options = {"payload": payload, "headers": headers, "webhook_secret": server.secret}
-            server.received.put((headers["id"], sdk.Webhooks.verify(options)))
-            self.send_response(server.status)
-            self.end_headers()
+    hook = SimpleNamespace(status=200, received=queue.Queue())
+    hook.take = lambda count: [hook.received.get(timeout=20) for _ in range(count)]
 
-        def log_message(self, *_):
-            pass
+    def on_post(body, given):
+        headers = {name: given[f"svix-{name}"] for name in ("id", "timestamp", "signature")}
+        options = {"payload": body.decode(), "headers": headers, "webhook_secret": hook.secret}
+        hook.received.put((headers["id"], sdk.Webhooks.verify(options)))
+        return hook.status
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        url = f"http://127.0.0.1:{server.server_port}/"
+    with receiving(on_post) as url:
         made = sdk.Webhooks.create({"endpoint": url, "events": LIFECYCLE})
-        server.id, server.secret, server.status = made["id"], made["signing_secret"], 200
-        server.received = queue.Queue()
-        server.take = lambda count: [server.received.get(timeout=20) for _ in range(count)]
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield server
-        server.shutdown()
+        hook.id, hook.secret = made["id"], made["signing_secret"]
+        yield hook
 
 
 def refusal(call, *arguments):

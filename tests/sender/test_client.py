@@ -1,11 +1,9 @@
-import json
 import os
 import re
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,6 +12,7 @@ import yaml
 
 import sendtrail
 from sendtrail_sender.refusals import STATUSES
+from tests.support.receiver import receiving
 from tests.support.sender import VARIABLES, unique
 
 OPENAPI = files("sendtrail_schemas") / "openapi.yaml"
@@ -49,26 +48,17 @@ def answering(*script):
     """A server that answers with each status in turn. None is no answer, and 0 a closed socket."""
     bodies, answers, done = [], list(script), threading.Event()
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(self.rfile.read(int(self.headers["content-length"])))
-            if (status := answers.pop(0) if len(answers) > 1 else answers[0]) is None:
-                done.wait()
-            elif status:
-                self.send_response(status)
-                self.end_headers()
-                self.wfile.write(json.dumps({"status": "queued", "message_ids": ["m"]}).encode())
+    def on_post(body, _headers):
+        bodies.append(body)
+        if (status := answers.pop(0) if len(answers) > 1 else answers[0]) is None:
+            done.wait()
+        return status or 0
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+    with receiving(on_post, b'{"status": "queued", "message_ids": ["m"]}') as url:
         try:
-            yield f"http://127.0.0.1:{server.server_port}", bodies
+            yield url, bodies
         finally:
             done.set()
-            server.shutdown()
 
 
 def test_it_retries_timeouts_429_and_5xx_with_the_same_request():

@@ -3,8 +3,7 @@
 import json
 import os
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
@@ -15,6 +14,7 @@ from sendtrail_local.process import Program
 from sendtrail_local.supervisor import Supervisor
 from tests.support.ports import free_ports
 from tests.support.programs import find_alertmanager
+from tests.support.receiver import receiving
 from tests.support.waiting import wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -27,12 +27,14 @@ class Monitoring:
         port = free_ports().gateway
         self._alertmanager, self._prometheus = f"127.0.0.1:{port}", f"127.0.0.1:{port + 10}"
         self.notifications = []
-        self._receiver = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
-        threading.Thread(target=self._receiver.serve_forever, args=[0.05]).start()
+        self._running = ExitStack()
+        self._running.callback(self._supervisor.close)
+        noting = receiving(lambda body, _: self.notifications.append(json.loads(body)))
+        self._receiver = self._running.enter_context(noting)
 
     def start_alertmanager(self):
         file = self._folder / "alertmanager/alertmanager.yml"
-        config = yaml.safe_load(file.read_text().replace("5001", str(self._receiver.server_port)))
+        config = yaml.safe_load(file.read_text().replace("http://127.0.0.1:5001", self._receiver))
         config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
         file.write_text(yaml.safe_dump(config))
         options = [f"--storage.path={self._folder}/silences", "--cluster.listen-address="]
@@ -73,27 +75,9 @@ class Monitoring:
         ]
 
     def close(self):
-        self._supervisor.close()
-        self._receiver.shutdown()
-        self._receiver.server_close()
+        self._running.close()
 
     def _start(self, program, config, address, options):
         arguments = [program, f"--config.file={config}", f"--web.listen-address={address}"]
         self._supervisor.start(Program(Path(program).name, [*arguments, *options], os.environ))
         wait_for(lambda: probes.answers(f"http://{address}/-/ready"))
-
-    def _handler(self):
-        notifications = self.notifications
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                notifications.append(
-                    json.loads(self.rfile.read(int(self.headers["content-length"])))
-                )
-                self.send_response(200)
-                self.end_headers()
-
-            def log_message(self, *_):
-                pass
-
-        return Handler

@@ -11,9 +11,10 @@ from sendtrail_sender.addresses import domain_of
 from sendtrail_sender.domains import DomainBook
 from sendtrail_sender.journey import Journey
 from sendtrail_sender.journeys import is_anothers_domain
-from sendtrail_sender.messages import NewMessage, State
+from sendtrail_sender.messages import NewMessage
 from sendtrail_sender.refusals import RefusedError
 from sendtrail_sender.request import SendRequest
+from sendtrail_sender.states import State
 from sendtrail_sender.tags import MESSAGE_TAG
 from sendtrail_sender.templates import render, template_variables
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sendtrail.database import Database, database_time
 from sendtrail_sender import batches, holds, messages, metrics
 from sendtrail_sender.batches import Batch
-from sendtrail_sender.messages import State
+from sendtrail_sender.states import State
 
 MOST_EMAILS = 100
 _MOST_BYTES = 4 * 1024 * 1024

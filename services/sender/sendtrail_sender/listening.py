@@ -13,7 +13,7 @@ from sendtrail.tenancy import Tenancy
 from sendtrail.text import storable
 from sendtrail_sender import domains, holds, messages, metrics, suppressions
 from sendtrail_sender.domains import DomainNews
-from sendtrail_sender.messages import State
+from sendtrail_sender.states import State
 from sendtrail_sender.suppressions import LIFTED, News
 from sendtrail_sender.tags import MESSAGE_TAG
 

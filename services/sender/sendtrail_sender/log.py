@@ -10,8 +10,8 @@ import msgspec
 from sendtrail.database import Database, Row, fill_in_matching, select_matching
 from sendtrail.text import normal_address
 from sendtrail_sender import keys, messages
-from sendtrail_sender.messages import State
 from sendtrail_sender.refusals import RefusedError
+from sendtrail_sender.states import State
 
 Resolution = Literal["sent", "failed", "resend"]
 _RESOLVED: dict[Resolution, State] = {"sent": "sent", "failed": "failed", "resend": "queued"}

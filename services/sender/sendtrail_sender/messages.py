@@ -7,24 +7,12 @@ another.
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from typing import Literal
 
 import msgspec
 
 from sendtrail.database import Database, take_turn, transaction
+from sendtrail_sender.states import State
 
-State = Literal[
-    "queued",
-    "held",
-    "sending",
-    "unknown",
-    "sent",
-    "recorded",
-    "suppressed",
-    "failed",
-    "expired",
-    "canceled",
-]
 WAITING: tuple[State, ...] = ("queued", "held")
 IN_DOUBT: tuple[State, ...] = ("sending", "unknown")
 _AT_ONCE = 5000

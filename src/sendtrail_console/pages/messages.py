@@ -5,7 +5,7 @@ from sendtrail_console.visit import Done, Page, Routes, Visit, one_page, url
 from sendtrail_sender import holds, log
 from sendtrail_sender.backlog import read_backlog
 from sendtrail_sender.keys import KeyMode
-from sendtrail_sender.messages import State
+from sendtrail_sender.states import State
 
 routes = Routes()
 
