@@ -1,5 +1,6 @@
 """Putting events on a topic from anywhere but the gateway."""
 
+import time
 from collections.abc import Iterable
 
 from confluent_kafka import KafkaError, KafkaException
@@ -32,12 +33,15 @@ class Outbox:
     def send(self, events: Iterable[tuple[str, bytes, Headers]]) -> None:
         """Send ids with their bodies and headers. Return once Kafka has them all."""
         self._errors.clear()
+        deadline = time.monotonic() + _DELIVERY_SECONDS + 5
         try:
             for event_id, body, headers in events:
                 self._producer.produce(
                     self._topic, body, event_id, self._partition, headers=headers
                 )
-            unsent = self._producer.flush(_DELIVERY_SECONDS + 5)
+            # With no report to wake it, one long flush would sleep on after Kafka has answered.
+            while (unsent := self._producer.flush(0.005)) and time.monotonic() < deadline:
+                pass
         except KafkaException as failure:
             raise SendtrailError(f"Kafka: {failure.args[0].str()}") from None
         if unsent or self._errors:

@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import timedelta
 
 import pytest
@@ -71,8 +72,9 @@ def test_when_replays_do_not_arrive_the_payloads_are_fetched_and_marked(deployme
     resend.switch(drop_replays=1)
     driven.run_until_whole(first := resend.emails(3, drop=1))
     assert (resend.requests[REPLAY], resend.requests[FETCH]) == (6, 6)
+    started = time.monotonic()
     driven.run_until_whole(more := resend.emails(20, drop=1))
-    assert resend.requests[REPLAY] <= 6 + 3
+    assert resend.requests[REPLAY] <= 6 + 1 + (time.monotonic() - started)  # a probe a second
 
     assert sources(deployment, first + more) == ["fetched"]
     deployment.settle("router")
