@@ -461,9 +461,9 @@ tests:
   - name: Rates near Resend's limits warn, over all replicas
     interval: 1m
     input_series:
-      - series: sendtrail_archiver_email_events_total{type="email.sent",instance="a"}
-        values: 0+5000x20
-      - series: sendtrail_archiver_email_events_total{type="email.sent",instance="b"}
+      - series: sendtrail_archiver_email_events_total{type="email.delivered",instance="a"}
+        values: 0+4650x20
+      - series: sendtrail_archiver_email_events_total{type="email.delivered",instance="b"}
         values: 0+5000x20
       - series: sendtrail_archiver_email_events_total{type="email.bounced",instance="a"}
         values: 0+350x20
@@ -488,8 +488,8 @@ tests:
   - name: Ordinary rates do not
     interval: 1m
     input_series:
-      - series: sendtrail_archiver_email_events_total{type="email.sent",instance="a"}
-        values: 0+10000x20
+      - series: sendtrail_archiver_email_events_total{type="email.delivered",instance="a"}
+        values: 0+9750x20
       - series: sendtrail_archiver_email_events_total{type="email.bounced",instance="a"}
         values: 0+250x20
       - series: sendtrail_archiver_email_events_total{type="email.complained",instance="a"}
@@ -501,7 +501,7 @@ tests:
   - name: Nor do a few sends
     interval: 1m
     input_series:
-      - series: sendtrail_archiver_email_events_total{type="email.sent",instance="a"}
+      - series: sendtrail_archiver_email_events_total{type="email.delivered",instance="a"}
         values: 0+1x20
       - series: sendtrail_archiver_email_events_total{type="email.bounced",instance="a"}
         values: 0+1x20

@@ -294,7 +294,8 @@ groups:
       - alert: SendtrailBounceRateHigh
         expr: |
           sum(increase(sendtrail_archiver_email_events_total{type="email.bounced"}[1d]))
-            / (sum(increase(sendtrail_archiver_email_events_total{type="email.sent"}[1d]))
+            / (sum(increase(sendtrail_archiver_email_events_total{
+                  type=~"email.(delivered|bounced)"}[1d]))
                 >= sendtrail:threshold:rate_min_sends)
             > sendtrail:threshold:bounce_rate
         for: 15m
@@ -306,7 +307,8 @@ groups:
       - alert: SendtrailComplaintRateHigh
         expr: |
           sum(increase(sendtrail_archiver_email_events_total{type="email.complained"}[1d]))
-            / (sum(increase(sendtrail_archiver_email_events_total{type="email.sent"}[1d]))
+            / (sum(increase(sendtrail_archiver_email_events_total{
+                  type=~"email.(delivered|bounced)"}[1d]))
                 >= sendtrail:threshold:rate_min_sends)
             > sendtrail:threshold:complaint_rate
         for: 15m

@@ -158,10 +158,12 @@ def _filter(
     until: datetime | None,
 ) -> "Filter":
     from sendtrail_archiver.queries import Filter
-    from sendtrail_ops.search import narrowed_to, parse_tags
+    from sendtrail_ops.search import full_type, narrowed_to, parse_tags
 
     email_ids = None if email_id is None else [email_id]
-    chosen = Filter(tenant, event_type, parse_tags(tags or []), since, until, email_ids=email_ids)
+    chosen = Filter(
+        tenant, full_type(event_type), parse_tags(tags or []), since, until, email_ids=email_ids
+    )
     return chosen if search is None else narrowed_to(db, chosen, search)
 
 

@@ -1,11 +1,10 @@
 """The store of who changed what in the console."""
 
-import re
 from collections.abc import Iterator
 
 from sendtrail.database import Database, Row, select_matching
 from sendtrail.text import storable
-from sendtrail_archiver.redaction import PLACEHOLDER
+from sendtrail_archiver.redaction import redact
 
 
 def begin(db: Database, name: str, action: str) -> int:
@@ -27,10 +26,7 @@ def list_activity(
 
 
 def erase_address(db: Database, address: str) -> None:
-    db.execute(
-        """
-        UPDATE sendtrail.activity SET outcome = regexp_replace(outcome, %(address)s, %(by)s, 'gi')
-        WHERE outcome ~* %(address)s
-        """,
-        {"address": rf"(?<![\w.+-]){re.escape(address)}(?![\w-])", "by": PLACEHOLDER},
-    )
+    query = "SELECT id, outcome FROM sendtrail.activity WHERE outcome LIKE '%@%'"
+    for entry, outcome in db.execute(query).fetchall():
+        if (redacted := redact(outcome, address)) != outcome:
+            conclude(db, entry, redacted)

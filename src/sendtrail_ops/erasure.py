@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from sendtrail.addresses import is_mailbox
 from sendtrail.consuming.positions import read_watermark
 from sendtrail.database import Database
 from sendtrail.erasures import note_erasure
@@ -13,7 +14,6 @@ from sendtrail_archiver import forgetting
 from sendtrail_gap_monitor.store import erase_recipient
 from sendtrail_ops import activity
 from sendtrail_sender import messages, suppressions
-from sendtrail_sender.addresses import is_mailbox
 
 # An event is dated on receipt, which can be a while before Kafka has it.
 _OVERLAP = timedelta(minutes=10)
@@ -55,5 +55,6 @@ def erase(db: Database, plan: Plan) -> Erased:
         removed_messages, in_flight = messages.erase_recipient(db, address)
     event_ids = {*plan.event_ids, *forgetting.mentioning(db, address, plan.read_until)}
     removed, redacted = forgetting.erase(db, address, sorted(event_ids))
+    messages.drop_contents_naming(db, address)
     activity.erase_address(db, address)
     return Erased(removed, redacted, erase_recipient(db, address), removed_messages, in_flight)

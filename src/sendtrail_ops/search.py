@@ -47,14 +47,21 @@ def narrowed_to(db: Database, chosen: Filter, text: str) -> Filter:
     """Add to a filter whatever the text names."""
     hits = resolve(db, text)
     for hit in hits:
-        if hit.kind == "address":
+        if hit.kind == "address" and len(hits) == 1:  # Otherwise it is an idempotency key too.
             return replace(chosen, address=hit.id)
         if hit.kind == "event":
             return replace(chosen, event_id=hit.id)
-    ids = [hit.message["email_id"] if hit.message else hit.id for hit in hits]
+    ids = [
+        hit.message["email_id"] if hit.message else hit.id for hit in hits if hit.kind != "address"
+    ]
     return replace(
         chosen, email_ids=[id_ for id_ in ids if id_ in (chosen.email_ids or [id_]) and id_]
     )
+
+
+def full_type(given: str | None) -> str | None:
+    """Take `bounced` for `email.bounced`."""
+    return f"email.{given.lower().replace(' ', '_')}" if given and "." not in given else given
 
 
 def parse_tags(pairs: Iterable[str]) -> dict[str, str]:
@@ -87,7 +94,8 @@ def find_events(
 
 
 def subject_in(data: dict[str, Any]) -> str | None:
-    return storable(subject, 1000) if isinstance(subject := data.get("subject"), str) else None
+    mail = nested if isinstance(nested := data.get("email"), dict) else data  # as in inbox events
+    return storable(subject, 1000) if isinstance(subject := mail.get("subject"), str) else None
 
 
 def has_subject(subject: str | None, part: str) -> bool:

@@ -1,19 +1,21 @@
 """What happened to an email, and to the mail for an address."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sendtrail.database import Database, Row
 from sendtrail.events import data_in
 from sendtrail.text import storable
-from sendtrail_archiver.queries import Filter
+from sendtrail_archiver.queries import Filter, list_events
 from sendtrail_gap_monitor import store as gap_store
 from sendtrail_ops.search import find_events, has_subject
 from sendtrail_reconciler.completeness import Completeness, read_completeness
 from sendtrail_sender import log, suppressions
 
 MOST_EVENTS = 1000
+_MOST_OF_AN_ADDRESS = 3000
+_ALL = slice(None)
 # What sums an email up, the least telling first.
 _SENT = ("scheduled", "sent", "delivery_delayed", "delivered", "opened", "clicked")
 _OUTCOMES = [f"email.{name}" for name in (*_SENT, "suppressed", "failed", "bounced", "complained")]
@@ -68,6 +70,7 @@ class Mail:
 class History:
     address: str
     mail: list[Mail]
+    total: int  # of which `mail` may be a part
     older_than: datetime | None  # There is more before this.
     suppression: Row | None
     completeness: Completeness
@@ -103,21 +106,28 @@ def timeline(
     )
 
 
-def history(db: Database, chosen: Filter, subject: str = "", limit: int = 200) -> History:
-    """Sum up the latest events and messages of the filter's address."""
-    assert chosen.address is not None
-    events = list(find_events(db, limit, chosen, subject))
-    sent = log.Filter(
-        None, None, chosen.tenant, to=chosen.address, since=chosen.since, until=chosen.until
-    )
-    messages = [] if chosen.type or chosen.tags else log.list_with_subjects(db, limit, sent)
+def history(db: Database, chosen: Filter, subject: str = "", rows: slice = _ALL) -> History:
+    """Sum up the latest events and messages of the filter's address, the newest first."""
+    address = chosen.address
+    assert address is not None
+    events = list(find_events(db, _MOST_OF_AN_ADDRESS, chosen, subject))
+    sent = log.Filter(tenant=chosen.tenant, to=address, since=chosen.since, until=chosen.until)
+    is_for_events = chosen.type or chosen.tags
+    messages = [] if is_for_events else log.list_with_subjects(db, _MOST_OF_AN_ADDRESS, sent)
     cuts = [
-        rows[-1][at]
-        for rows, at in [(events, "received_at"), (messages, "created_at")]
-        if len(rows) == limit
+        found[-1][time] + timedelta(microseconds=1)  # Others may have the very same time.
+        for found, time in [(events, "received_at"), (messages, "created_at")]
+        if len(found) == _MOST_OF_AN_ADDRESS
     ]
+    messages = [message for message in messages if has_subject(message["subject"], subject)]
+    mail = sorted(_lines(events, messages), key=lambda line: line.at, reverse=True)
+    _sum_up(db, address, shown := mail[rows])
+    suppression = next(iter(list(suppressions.list_suppressions(db, 1, address=address))), None)
     older_than = max(cuts, default=None)
+    return History(address, shown, len(mail), older_than, suppression, read_completeness(db))
 
+
+def _lines(events: list[Row], messages: list[Row]) -> list[Mail]:
     mail: dict[str, Mail] = {}
     for event in events:
         at, email_id = event["created_at"] or event["received_at"], event["email_id"]
@@ -125,27 +135,25 @@ def history(db: Database, chosen: Filter, subject: str = "", limit: int = 200) -
         line = mail.setdefault(email_id or event["event_id"], first)
         line.at, line.event_id = min(line.at, at), None if email_id else event["event_id"]
         line.subject = line.subject or event["subject"]
-        line.types = sorted({*line.types, event["type"]}, key=_rank)
-        line.outcome = line.types[-1]
     for message in messages:
         if known := mail.get(message["email_id"]):
             known.message_id = message["id"]
-        elif has_subject(message["subject"], subject) and message["created_at"] >= (
-            older_than or message["created_at"]
-        ):
+        else:
             mail[message["id"]] = Mail(
                 *(message["created_at"], message["state"], message["subject"], message["tenant"]),
                 *(message["email_id"], message["id"], None, message["mode"], message["reason"]),
             )
-    suppression = list(suppressions.list_suppressions(db, 1, address=chosen.address))
-    newest_first = sorted(mail.values(), key=lambda line: line.at, reverse=True)
-    return History(
-        chosen.address,
-        newest_first,
-        older_than,
-        next(iter(suppression), None),
-        read_completeness(db),
-    )
+    return list(mail.values())
+
+
+def _sum_up(db: Database, address: str, mail: list[Mail]) -> None:
+    """Give each email its outcome by all its events, also those that the filters left out."""
+    by_email = {line.email_id: line for line in mail if line.email_id}
+    for event in list_events(db, None, Filter(email_ids=list(by_email))):
+        if address in event["recipients"]:
+            line = by_email[event["email_id"]]
+            line.types = sorted({*line.types, event["type"]}, key=_rank)
+            line.outcome = line.types[-1]
 
 
 def _steps(message: Row) -> list[Entry]:

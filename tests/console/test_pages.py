@@ -1,5 +1,6 @@
 import html
 import re
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -8,6 +9,7 @@ from sendtrail_console.app import _SECTIONS
 from tests.support.console import IDA, SECRET_PATH
 from tests.support.resend import LIST
 from tests.support.waiting import wait_for
+from tests.support.webhooks import email_event
 
 # The scene takes a while to build, so these stay on one worker.
 pytestmark = pytest.mark.xdist_group("console")
@@ -76,6 +78,18 @@ def test_an_addresss_page_has_its_unsent_mail_its_suppression_and_the_proof(scen
     page = visitor.get("/address", params={"address": "bounced@resend.dev"})
     assert "bounced for good" in page.text
     assert "No such mailbox" in visitor.get(link_in(page, "See that email")).text
+
+
+def test_an_addresss_pages_have_each_email_once_with_its_true_outcome(scene):
+    to, emails = ["busy@mail.example"], [f"busy-{number}" for number in range(70)]
+    hooks = [email_event(k, email_id=e, to=to) for k in ("sent", "bounced") for e in emails]
+    scene.deployment.produce(hooks, received_at=datetime.now(UTC))
+    scene.deployment.settle("archiver")
+    visitor = scene.visitor()
+    first = visitor.get("/address", params={"address": to[0], "type": "sent"})
+    both = first.text + visitor.get(link_in(first, "Older")).text
+    assert sorted(re.findall(r"/email\?id=(busy-\d+)", both)) == sorted(emails)
+    assert both.count('<span class="badge bad">bounced') == 70
 
 
 def test_the_archives_pages_are_the_commands_list(scene):

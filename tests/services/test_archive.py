@@ -71,7 +71,8 @@ def test_daily_counts_are_right_under_repeats_any_order_and_a_late_tenant(deploy
     [[rate]] = deployment.sql(
         "SELECT bounce_rate FROM sendtrail.daily_rates WHERE (tenant, day) = ('acme', %s)", day
     )
-    assert rate == expected["acme", day, "bounced"] / expected["acme", day, "sent"]
+    bounced, delivered = (expected["acme", day, kind] for kind in ("bounced", "delivered"))
+    assert rate == bounced / (bounced + delivered)
 
 
 def test_old_events_go_and_do_not_come_back(deployment, resend):
@@ -93,6 +94,31 @@ def test_old_events_go_and_do_not_come_back(deployment, resend):
         event_id for (event_id,) in deployment.sql("SELECT event_id FROM sendtrail.forgotten")
     } == ids(events)
     assert deployment.sql("SELECT sum(sent) FROM sendtrail.daily_counts") == [(4,)]
+
+
+def test_erasure_finds_any_spelling_and_leaves_others_alone(deployment):
+    deployment.configure(SENDTRAIL_GAP_SLO="1h")
+    deployment.start("archiver", "gap-monitor")
+    address, copied = "jörg@corp.example", "r&jörg@corp.example"
+    link = {"link": "https://acme.example/?e=jörg%40corp.example"}
+    subject = f"From J <{address}>, not {address}.au"
+    hooks = [
+        email_event("sent", email_id="e", to=[address], cc=[copied]),
+        email_event("clicked", email_id="e", to=[copied], subject=subject, click=link),
+    ]
+    deployment.produce(hooks)
+    deployment.settle("archiver", "gap-monitor")
+    deployment.report("events", "erase", address, "--yes")
+    [data] = [json.loads(body)["data"] for body in deployment.archived().values()]
+    assert data["subject"] == f"From J <erased@erased.invalid>, not {address}.au"
+    assert (data["to"], data["click"]["link"][-24:]) == ([copied], "?e=erased@erased.invalid")
+    deployment.sql("UPDATE sendtrail.gap_policy SET slo = '0'")
+    assert deployment.sql("SELECT kind FROM sendtrail.gaps") == []
+
+    contact = {"email": address, "created_at": "2020-01-01T00:00:00Z", "unsubscribed": True}
+    later = webhook(email_body() | {"type": "contact.updated", "data": contact})
+    deployment.produce([later])
+    wait_for(lambda: later.event_id in deployment.archived())
 
 
 def everything_stored(deployment):

@@ -43,9 +43,10 @@ FROM sendtrail.event_counts
 WHERE grain = 'day' AND NOT of_all AND type LIKE 'email.%'
 GROUP BY 1, 2 HAVING sum(events) > 0;
 
+-- Not of the sends: one of those can have several recipients, each with an outcome.
 CREATE VIEW sendtrail.daily_rates AS
 SELECT tenant, day,
-       delivered::float / nullif(sent, 0) AS delivery_rate,
-       bounced::float / nullif(sent, 0) AS bounce_rate,
-       complained::float / nullif(sent, 0) AS complaint_rate
+       delivered::float / nullif(delivered + bounced, 0) AS delivery_rate,
+       bounced::float / nullif(delivered + bounced, 0) AS bounce_rate,
+       complained::float / nullif(delivered + bounced, 0) AS complaint_rate
 FROM sendtrail.daily_counts;

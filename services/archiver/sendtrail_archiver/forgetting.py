@@ -1,5 +1,6 @@
 """Events that leave the archive, for their age or for a person's sake, and stay out."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
@@ -54,8 +55,10 @@ def keep_erased_out(
 
 def mentioning(db: Database, address: str, since: datetime | None = None) -> list[str]:
     """Return the ids of events that hold the address anywhere. This reads the whole archive."""
+    # A body may spell the rest in several ways, so Postgres only narrows it down.
+    pattern = "%".join(["", *re.findall(r"[a-z0-9.-]+", address), ""])
     conditions = {
-        "(%s = ANY(recipients) OR strpos(lower(encode(body, 'escape')), %s) > 0)": (address,) * 2,
+        "lower(encode(body, 'escape')) LIKE %s": pattern,
         "received_at >= %s": since,
     }
     query = "SELECT event_id FROM sendtrail.archive WHERE {matching}"
@@ -91,7 +94,11 @@ def _forget(db: Database, event_ids: list[str]) -> None:
 
 
 def _began_at(event: Event | RawEvent) -> datetime:
-    return event.received_at if isinstance(event, RawEvent) else event.email_created_at
+    if isinstance(event, RawEvent):
+        return event.received_at
+    if event.type.startswith("email."):
+        return event.email_created_at
+    return min(event.created_at or event.raw.received_at, event.raw.received_at)
 
 
 def _id_of(event: Event | RawEvent) -> str:

@@ -118,7 +118,21 @@ def note_own_sends(db: Database) -> None:
 
 
 def erase_recipient(db: Database, recipient: str) -> int:
-    return db.execute("DELETE FROM sendtrail.deliveries WHERE recipient = %s", [recipient]).rowcount
+    """The send may have named only this person, so the others' rows take it over."""
+    [[erased]] = db.execute(
+        """
+        WITH erased AS (
+            DELETE FROM sendtrail.deliveries WHERE recipient = %(recipient)s
+            RETURNING email_id, sent_at),
+        handed_over AS (
+            UPDATE sendtrail.deliveries AS other SET sent_at = erased.sent_at FROM erased
+            WHERE other.email_id = erased.email_id AND other.recipient <> %(recipient)s
+              AND other.sent_at IS NULL)
+        SELECT count(*) FROM erased
+        """,
+        {"recipient": recipient},
+    )
+    return int(erased)
 
 
 def set_slo(db: Database, slo: timedelta) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from sendtrail.addresses import is_mailbox
 from sendtrail.errors import SendtrailError
-from sendtrail_sender.addresses import is_mailbox
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
 _SEPARATORS = ",;\t|"

@@ -6,8 +6,8 @@ from datetime import datetime
 
 import msgspec
 
+from sendtrail.addresses import domain_of
 from sendtrail.tenancy import Tenancy
-from sendtrail_sender.addresses import domain_of
 from sendtrail_sender.domains import DomainBook
 from sendtrail_sender.journey import Journey
 from sendtrail_sender.journeys import is_anothers_domain

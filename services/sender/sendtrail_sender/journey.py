@@ -21,9 +21,9 @@ from pydantic import (
     model_validator,
 )
 
+from sendtrail.addresses import is_mailbox
 from sendtrail.durations import parse_duration
 from sendtrail.errors import SendtrailError
-from sendtrail_sender.addresses import is_mailbox
 from sendtrail_sender.tags import check_tag_text
 from sendtrail_sender.templates import LONGEST, Part, check_template
 

@@ -10,13 +10,13 @@ from psycopg.errors import UniqueViolation
 from psycopg.types.json import Json
 
 from sendtrail import tenants
+from sendtrail.addresses import domain_of
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
 from sendtrail.rules import changing_rules
 from sendtrail.settings import Settings
 from sendtrail.tenancy import Tenancy
 from sendtrail_sender import messages
-from sendtrail_sender.addresses import domain_of
 from sendtrail_sender.journey import Journey, parse_journey
 from sendtrail_sender.refusals import RefusedError
 from sendtrail_sender.tags import check_tags

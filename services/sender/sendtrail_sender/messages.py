@@ -152,6 +152,16 @@ def erase_recipient(db: Database, recipient: str) -> tuple[int, int]:
     return db.execute(query, [recipient]).rowcount, count_to(db, recipient)
 
 
+def drop_contents_naming(db: Database, address: str) -> None:
+    """Drop early what others' ended messages say of an address."""
+    query = """
+        UPDATE sendtrail.outgoing SET email = NULL, variables = NULL
+        WHERE ended_at IS NOT NULL AND email IS NOT NULL
+          AND strpos(lower(email || variables), lower(%s)) > 0
+    """
+    db.execute(query, [address])
+
+
 def _end(db: Database, query: str, values: list[object], to: State, reason: str) -> int:
     with changing(db):
         ids = [message_id for (message_id,) in db.execute(query, [*values, _AT_ONCE])]

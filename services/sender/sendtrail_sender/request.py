@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from sendtrail.addresses import is_mailbox
 from sendtrail.text import normal_address
-from sendtrail_sender.addresses import is_mailbox
 from sendtrail_sender.keys import ApiKey
 from sendtrail_sender.refusals import RefusedError
 from sendtrail_sender.tags import check_tag_text, check_tags

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from sendtrail.addresses import is_mailbox
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
 from sendtrail.resend.client import Resend
@@ -13,7 +14,6 @@ from sendtrail.resend.pace import background_pace
 from sendtrail.settings import Settings
 from sendtrail.text import normal_address
 from sendtrail_sender import suppressions
-from sendtrail_sender.addresses import is_mailbox
 
 _AT_ONCE = 100
 

@@ -54,7 +54,9 @@ def overview(visit: Visit) -> Page:
         "completeness": completeness,
         "totals": totals,
         "shares": {
-            name: _percent(totals[name] / totals["sent"]) for name in _CHARTED if totals["sent"]
+            name: _percent(share)
+            for name in _CHARTED
+            if (share := _share(totals, name)) is not None
         },
         "median": (median := _quantile(sum(speeds.values(), Counter[int]()), 0.5))
         and _seconds(median),
@@ -70,7 +72,7 @@ def _mail_charts(
     labels: list[str], types: list[Counter[str]], speeds: list[Counter[int]]
 ) -> list[Chart]:
     def rate(name: str) -> list[float | None]:
-        return [counts[name] / counts["sent"] if counts["sent"] else None for counts in types]
+        return [_share(counts, name) for counts in types]
 
     by_type = {name: [counts[name] for counts in types] for name in (*_CHARTED, "other")}
     times = {
@@ -104,6 +106,11 @@ def _pipeline_charts(
         chart("Open gaps", labels, gaps, _count),
         chart("Consumer lag, all tenants", labels, lags, _count),
     ]
+
+
+def _share(counts: Counter[str], name: str) -> float | None:
+    outcomes = counts["delivered"] + counts["bounced"]
+    return counts[name] / outcomes if outcomes else None
 
 
 def _quantile(classes: Mapping[int, int], share: float) -> int | None:

@@ -9,8 +9,17 @@ import msgspec
 from sendtrail.text import normal_address
 from sendtrail_archiver import queries
 from sendtrail_archiver.queries import Filter
-from sendtrail_console.visit import MissingError, Page, Redirect, Routes, Visit, one_page, url
-from sendtrail_ops.search import Hit, find_events, narrowed_to, parse_tags, resolve
+from sendtrail_console.visit import (
+    PAGE_ROWS,
+    MissingError,
+    Page,
+    Redirect,
+    Routes,
+    Visit,
+    one_page,
+    url,
+)
+from sendtrail_ops.search import Hit, find_events, full_type, narrowed_to, parse_tags, resolve
 from sendtrail_ops.timeline import history, timeline
 
 routes = Routes()
@@ -53,7 +62,12 @@ def events(visit: Visit) -> Page:
 @routes.view("/address")
 def address(visit: Visit) -> Page:
     chosen = replace(_filter(visit), address=normal_address(visit.required("address")))
-    return Page("address.html", {"history": history(visit.db, chosen, visit.text("subject") or "")})
+    start = visit.number("start") or 0
+    found = history(visit.db, chosen, visit.text("subject") or "", slice(start, start + PAGE_ROWS))
+    older = found.older_than and visit.link(until=found.older_than, start=None)
+    if found.total > start + PAGE_ROWS:
+        older = visit.link(start=start + PAGE_ROWS)
+    return Page("address.html", {"history": found, "older": older})
 
 
 @routes.view("/email")
@@ -81,7 +95,11 @@ def event(visit: Visit) -> Page:
 def _filter(visit: Visit) -> Filter:
     tags = parse_tags((visit.text("tag") or "").replace(",", " ").split())
     return Filter(
-        visit.text("tenant"), visit.text("type"), tags, visit.time("since"), visit.time("until")
+        visit.text("tenant"),
+        full_type(visit.text("type")),
+        tags,
+        visit.time("since"),
+        visit.time("until"),
     )
 
 
