@@ -1,7 +1,10 @@
 """A member of a consumer group that reads only from offsets that it is given."""
 
+import threading
 import time
+from functools import partial
 
+import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from sendtrail.consuming.stage import Stage
@@ -9,10 +12,13 @@ from sendtrail.kafka import make_consumer
 from sendtrail.raw import RawEvent, read_raw
 from sendtrail.settings import Settings
 
+log = structlog.get_logger()
+
 MAX_BATCH_BYTES = 16 * 1024 * 1024
 # The client bounds a call in records only. Few at a time keeps the overshoot in bytes small.
 _RECORDS_PER_CALL = 16
 _COMMITTED_TIMEOUT = 5.0
+_REJOIN_SECONDS = 20.0  # twice what a rebalance takes when a member has died
 
 
 class ExpelledError(Exception):
@@ -31,7 +37,8 @@ class GroupReader:
         self.owned: list[int] | None = None  # None between two assignments
         self.reading = False
         identity = {"group.instance.id": settings.instance_id} if settings.instance_id else {}
-        self._consumer = make_consumer(
+        self._make_consumer = partial(
+            make_consumer,
             settings,
             # Otherwise the broker answers every consumer at every append.
             defaults={
@@ -50,7 +57,7 @@ class GroupReader:
                 **identity,
             },
         )
-        self._consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._revoked)
+        self._join()
 
     def read_from(self, offsets: dict[int, int]) -> None:
         self._consumer.assign(self._places(offsets))
@@ -68,6 +75,8 @@ class GroupReader:
 
         The wait ends early once the topic has gone quiet.
         """
+        if self.owned is None and time.monotonic() > self._rejoin_at:
+            self._replace_client()
         events: list[RawEvent] = []
         size = 0
         deadline = time.monotonic() + seconds
@@ -106,6 +115,18 @@ class GroupReader:
     def close(self) -> None:
         self._consumer.close()
 
+    def _join(self) -> None:
+        self._consumer = self._make_consumer()
+        self._consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked)
+        self._rejoin_at = time.monotonic() + _REJOIN_SECONDS
+
+    def _replace_client(self) -> None:
+        """After a moment with no broker in the cluster, a client may never find its group again."""
+        log.warning("rejoining", topic=self._topic)
+        stuck = self._consumer
+        self._join()
+        threading.Thread(target=stuck.close, daemon=True).start()  # That too may never return.
+
     def _moved(self) -> list[TopicPartition]:
         # The client's position also passes transaction markers, which no record's offset shows.
         moved = {
@@ -120,13 +141,16 @@ class GroupReader:
         return [TopicPartition(self._topic, *place) for place in offsets.items()]
 
     def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
-        self.owned = [place.partition for place in places]
-        self.reading = False
+        if consumer is self._consumer:
+            self.owned = [place.partition for place in places]
+            self.reading = False
         consumer.assign([])
 
-    def _revoked(self, _consumer: Consumer, _places: list[TopicPartition]) -> None:
-        self.owned = None
-        self.reading = False
+    def _revoked(self, consumer: Consumer, _places: list[TopicPartition]) -> None:
+        if consumer is self._consumer:
+            self.owned = None
+            self.reading = False
+            self._rejoin_at = time.monotonic() + _REJOIN_SECONDS
 
 
 def _failure(error: KafkaError) -> Exception:
