@@ -21,7 +21,7 @@ _USER = "sendtrail"
 _CONFIG = {
     "listen_addresses": HOST,
     "unix_socket_directories": "",
-    "shared_buffers": f"{min(psutil.virtual_memory().total // 16, 2**30) // 2**20}MB",
+    "shared_buffers": f"{min(psutil.virtual_memory().total // 8, 3 * 2**30) // 2**20}MB",
     "max_wal_size": "4GB",
     "timezone": "UTC",
     "log_checkpoints": "off",

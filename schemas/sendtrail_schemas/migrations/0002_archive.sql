@@ -14,8 +14,9 @@ CREATE TABLE sendtrail.archive (
 CREATE INDEX archive_by_time ON sendtrail.archive (received_at);
 CREATE INDEX archive_by_tenant ON sendtrail.archive (tenant, received_at);
 CREATE INDEX archive_by_email ON sendtrail.archive (email_id);
--- Nearly every event has one recipient, and so stays out of the costlier index.
-CREATE INDEX archive_by_recipient ON sendtrail.archive ((recipients[1]));
+-- By its hash, which is cheaper to keep in order than the text. Nearly every event has one
+-- recipient, and so stays out of the costlier index after this.
+CREATE INDEX archive_by_recipient ON sendtrail.archive (hashtext(recipients[1]));
 CREATE INDEX archive_by_recipients ON sendtrail.archive USING gin (recipients)
     WHERE cardinality(recipients) > 1;
 CREATE INDEX archive_by_rarer_type ON sendtrail.archive (type, received_at)

@@ -3,13 +3,15 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from sendtrail.database import Database, take_turn, transaction
 from sendtrail.events import Event
 
 # The most seconds that a delivery took, for each class. The last takes all that are slower.
-DELIVERY_SECONDS = (1, 2, 3, 5, 10, 20, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_CLASSES = (1, 2, 3, 5, 10, 20, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_LIMITS = [timedelta(seconds=seconds) for seconds in _CLASSES[:-1]]
+_EPOCH, _MINUTE = datetime.fromtimestamp(0, UTC), timedelta(minutes=1)
 
 Key = tuple[int, int, str, str]  # the minute since 1970, the delivery's class, tenant and type
 
@@ -17,11 +19,8 @@ Key = tuple[int, int, str, str]  # the minute since 1970, the delivery's class, 
 def key_of(event: Event) -> Key:
     at, seconds = event.created_at or event.raw.received_at, 0
     if event.type == "email.delivered":
-        took = (at - event.email_created_at).total_seconds()
-        seconds = DELIVERY_SECONDS[
-            bisect_left(DELIVERY_SECONDS, took, hi=len(DELIVERY_SECONDS) - 1)
-        ]
-    return int(at.timestamp() // 60), seconds, event.tenant or "", event.type
+        seconds = _CLASSES[bisect_left(_LIMITS, at - event.email_created_at)]
+    return (at - _EPOCH) // _MINUTE, seconds, event.tenant or "", event.type
 
 
 def add(db: Database, events: Iterable[Event], sign: int = 1) -> None:

@@ -12,7 +12,8 @@ from sendtrail_archiver.store import SUMMARY
 # Spelt as the two indexes are. An OFFSET keeps the planner from walking the whole archive by time.
 _OF_ADDRESS = """(
     SELECT * FROM sendtrail.events
-    WHERE recipients[1] = %s OR (cardinality(recipients) > 1 AND recipients @> ARRAY[%s])
+    WHERE (hashtext(recipients[1]) = hashtext(%s) AND recipients[1] = %s)
+       OR (cardinality(recipients) > 1 AND recipients @> ARRAY[%s])
     OFFSET 0) AS events
 """
 _OF_EMAILS = "(SELECT * FROM sendtrail.events WHERE email_id = ANY(%s) OFFSET 0) AS events"
@@ -32,7 +33,7 @@ class Filter:
 
     def source(self) -> tuple[str, tuple[object, ...]]:
         if self.address is not None:
-            return _OF_ADDRESS, (self.address, self.address)
+            return _OF_ADDRESS, (self.address,) * 3
         return (
             ("sendtrail.events", ()) if self.email_ids is None else (_OF_EMAILS, (self.email_ids,))
         )

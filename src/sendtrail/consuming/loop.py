@@ -26,8 +26,8 @@ log = structlog.get_logger()
 
 # A batch has a fixed cost, for the router two flushes for each tenant in it. Gathering for twice
 # as long as the last batch took keeps a quiet pipeline prompt and a busy one cheap.
-_GATHER_FACTOR, _LONGEST_GATHER = 2, 0.5
-_FEWEST_RECORDS, _MOST_RECORDS = 100, 10_000
+_GATHER_FACTOR, _LONGEST_GATHER = 2, 1.0
+_FEWEST_RECORDS, _MOST_RECORDS = 100, 16_000
 _SURVEY_SECONDS = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _EXPECTED_FAILURES = (KafkaException, psycopg.OperationalError, SendtrailError)
