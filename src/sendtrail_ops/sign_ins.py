@@ -1,6 +1,5 @@
 """The store of who may use the console."""
 
-import hashlib
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from sendtrail.database import Database, Row, select_matching
 from sendtrail.errors import SendtrailError
 from sendtrail.service import console_url
 from sendtrail.settings import Settings
+from sendtrail_sender.keys import digest_of
 
 Role = Literal["admin", "viewer"]
 LIFETIMES = {"link": timedelta(hours=24), "session": timedelta(days=30)}
@@ -52,7 +52,7 @@ def signed_in(db: Database, session: str) -> Person | None:
 
 
 def close_session(db: Database, session: str) -> None:
-    db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE digest = %s", [_digest(session)])
+    db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE digest = %s", [digest_of(session)])
 
 
 def list_sign_ins(db: Database, limit: int | None = None) -> Iterator[Row]:
@@ -68,7 +68,7 @@ def _issue(db: Database, kind: str, name: str) -> str:
     token = secrets.token_urlsafe(32)
     db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE expires_at < now()")
     query = "INSERT INTO sendtrail.sign_in_tokens VALUES (%s, %s, %s, now() + %s)"
-    db.execute(query, [_digest(token), kind, name, LIFETIMES[kind]])
+    db.execute(query, [digest_of(token), kind, name, LIFETIMES[kind]])
     return token
 
 
@@ -77,9 +77,5 @@ def _holder(db: Database, kind: str, token: str) -> Person | None:
         SELECT name, role FROM sendtrail.sign_in_tokens JOIN sendtrail.sign_ins USING (name)
         WHERE digest = %s AND kind = %s AND expires_at > now()
     """
-    row = db.execute(query, [_digest(token), kind]).fetchone()
+    row = db.execute(query, [digest_of(token), kind]).fetchone()
     return Person(*row) if row else None
-
-
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="replace")).digest()
