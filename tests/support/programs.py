@@ -31,6 +31,14 @@ def find_chromium():
 
 
 CHROMIUM = Prerequisite("Chromium", find_chromium, apt="chromium", brew="chromium")
+
+
+def find_pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+
+
+PGBOUNCER = Prerequisite("PgBouncer", find_pgbouncer, apt="pgbouncer", brew="pgbouncer")
+OPENSSL = Prerequisite("OpenSSL", lambda: shutil.which("openssl"), apt="openssl", brew="openssl")
 KCAT = Prerequisite("kcat", lambda: shutil.which("kcat"), apt="kcat", brew="kcat")
 JDK = Prerequisite(
     "a JDK",
@@ -41,6 +49,6 @@ JDK = Prerequisite(
 
 if __name__ == "__main__":
     ensure(
-        [KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER, CURL, NODE, CHROMIUM],
+        [KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER, CURL, NODE, CHROMIUM, PGBOUNCER, OPENSSL],
         assume_yes="--yes" in sys.argv,
     )
