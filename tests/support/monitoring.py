@@ -20,6 +20,12 @@ from tests.support.waiting import wait_for
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
+def query(address, expression):
+    answer = httpx.get(f"http://{address}/api/v1/query", params={"query": expression}, timeout=30)
+    assert answer.is_success, answer.text
+    return answer.json()["data"]["result"]
+
+
 class Monitoring:
     def __init__(self, folder):
         self._folder = shutil.copytree(DEPLOY, folder / "monitoring")
@@ -57,8 +63,7 @@ class Monitoring:
         self._start(shutil.which("prometheus"), file, self._prometheus, options)
 
     def query(self, expression):
-        answer = httpx.get(f"http://{self._prometheus}/api/v1/query", params={"query": expression})
-        return answer.json()["data"]["result"]
+        return query(self._prometheus, expression)
 
     def post_alerts(self, alerts):
         httpx.post(f"http://{self._alertmanager}/api/v2/alerts", json=alerts).raise_for_status()

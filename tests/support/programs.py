@@ -23,6 +23,7 @@ ALERTMANAGER = Prerequisite(
     "Alertmanager", find_alertmanager, apt="prometheus-alertmanager", brew="alertmanager"
 )
 CURL = Prerequisite("curl", lambda: shutil.which("curl"), apt="curl", brew="curl")
+WGET = Prerequisite("Wget", lambda: shutil.which("wget"), apt="wget", brew="wget")
 NODE = Prerequisite("Node.js", lambda: shutil.which("node"), apt="nodejs (>= 18)", brew="node")
 
 
@@ -49,6 +50,9 @@ JDK = Prerequisite(
 
 if __name__ == "__main__":
     ensure(
-        [KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER, CURL, NODE, CHROMIUM, PGBOUNCER, OPENSSL],
+        [
+            *(KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER, CURL, WGET),
+            *(NODE, CHROMIUM, PGBOUNCER, OPENSSL),
+        ],
         assume_yes="--yes" in sys.argv,
     )
