@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
 from confluent_kafka.admin import AdminClient
 
 from sendtrail.errors import SendtrailError
@@ -26,6 +26,7 @@ _COMMON_DEFAULTS = {
 _PRODUCER_DEFAULTS = {"queue.buffering.max.kbytes": 32 * 1024}
 _PRODUCER_REQUIRED = {
     "acks": "all",
+    "delivery.report.only.error": False,
     "enable.idempotence": True,
     "message.max.bytes": MAX_RECORD_BYTES,
     "partitioner": "murmur2_random",  # as Java's
@@ -55,6 +56,17 @@ _REFUSALS = (
 
 def is_refusal(error: KafkaError) -> bool:
     return error.code() in _REFUSALS
+
+
+def failure_in(error: KafkaError | None, report: Message) -> KafkaError | None:
+    """Judge a delivery report. Only an offset proves that Kafka has the record.
+
+    If a producer's first batch to a partition fails and its second gets in, the broker notices no
+    hole (KAFKA-15591), and the client reports the first as delivered too, with no offset.
+    """
+    if error is None and report.offset() is None:
+        return KafkaError(KafkaError._GAPLESS_GUARANTEE, "Kafka did not confirm a record.")
+    return error
 
 
 def make_producer(settings: Settings, *, defaults: Properties, required: Properties) -> Producer:

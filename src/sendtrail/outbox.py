@@ -1,13 +1,12 @@
 """Putting events on a topic from anywhere but the gateway."""
 
-import time
 from collections.abc import Iterable
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from sendtrail.cluster import Cluster
 from sendtrail.errors import SendtrailError
-from sendtrail.kafka import make_producer
+from sendtrail.kafka import failure_in, make_producer
 from sendtrail.raw import Headers
 from sendtrail.settings import Settings
 
@@ -21,27 +20,26 @@ class Outbox:
         Cluster(settings).state_of(topic)  # fails at once, and clearly, if it is not there
         errors: list[KafkaError] = []
         self._errors = errors
+
+        def note(error: KafkaError | None, report: Message) -> None:
+            if (failure := failure_in(error, report)) is not None:
+                errors.append(failure)
+
         self._producer = make_producer(
             settings,
             defaults={"linger.ms": 1000, "message.timeout.ms": _DELIVERY_SECONDS * 1000},
-            required={
-                "delivery.report.only.error": True,
-                "on_delivery": lambda error, _: errors.append(error),
-            },
+            required={"on_delivery": note},
         )
 
     def send(self, events: Iterable[tuple[str, bytes, Headers]]) -> None:
         """Send ids with their bodies and headers. Return once Kafka has them all."""
         self._errors.clear()
-        deadline = time.monotonic() + _DELIVERY_SECONDS + 5
         try:
             for event_id, body, headers in events:
                 self._producer.produce(
                     self._topic, body, event_id, self._partition, headers=headers
                 )
-            # With no report to wake it, one long flush would sleep on after Kafka has answered.
-            while (unsent := self._producer.flush(0.005)) and time.monotonic() < deadline:
-                pass
+            unsent = self._producer.flush(_DELIVERY_SECONDS + 5)
         except KafkaException as failure:
             raise SendtrailError(f"Kafka: {failure.args[0].str()}") from None
         if unsent or self._errors:

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from functools import partial
 
 import structlog
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, Message
 
-from sendtrail.kafka import make_producer
+from sendtrail.kafka import failure_in, make_producer
 from sendtrail.raw import raw_headers, time_of_receipt
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
@@ -44,10 +44,7 @@ class Publisher:
         self._producer = make_producer(
             settings,
             defaults={"linger.ms": 1},
-            required={
-                "message.timeout.ms": int(DEADLINE_SECONDS * 1000) - 1000,
-                "delivery.report.only.error": False,
-            },
+            required={"message.timeout.ms": int(DEADLINE_SECONDS * 1000) - 1000},
         )
 
     def publish(self, body: bytes, signed: Signature) -> _Answer:
@@ -101,11 +98,17 @@ class Publisher:
         except BufferError:
             _settle(answer, Outcome.OVERLOADED)
         except KafkaException as error:
-            self._on_delivery(answer, error.args[0], None)
+            self._refuse(answer, error.args[0])
 
-    def _on_delivery(self, answer: _Answer, error: KafkaError | None, _message: object) -> None:
-        _settle(answer, Outcome.ACCEPTED if error is None else Outcome.KAFKA_UNAVAILABLE)
-        if error is not None and self._loop.time() >= self._quiet_until:
+    def _on_delivery(self, answer: _Answer, error: KafkaError | None, report: Message) -> None:
+        if (failure := failure_in(error, report)) is None:
+            _settle(answer, Outcome.ACCEPTED)
+        else:
+            self._refuse(answer, failure)
+
+    def _refuse(self, answer: _Answer, error: KafkaError) -> None:
+        _settle(answer, Outcome.KAFKA_UNAVAILABLE)
+        if self._loop.time() >= self._quiet_until:
             self._quiet_until = self._loop.time() + _LOG_SECONDS
             log.error("kafka_refused", error=error.str())
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from sendtrail.consuming.stage import Batch
-from sendtrail.kafka import is_refusal, make_producer
+from sendtrail.kafka import failure_in, is_refusal, make_producer
 from sendtrail.settings import Settings
 from sendtrail_router.records import Record, Result
 
@@ -27,6 +27,7 @@ class Output:
         self._settings = settings
         self._id = f"{settings.topic_prefix}.{name}.{settings.instance_id or uuid.uuid4()}"
         self._producer: Producer | None = None
+        self._failure: KafkaError | None = None
 
     def open(self) -> None:
         if self._producer is not None:
@@ -35,14 +36,10 @@ class Output:
             self._settings,
             defaults={
                 "transaction.timeout.ms": _TIMEOUT * 1000,
-                "linger.ms": 1000,  # the commit flushes, so each partition gets one full batch
+                "linger.ms": 1000,  # it is flushed, so each partition gets one full batch
                 "retry.backoff.ms": 10,
             },
-            required={
-                "transactional.id": self._id,
-                "delivery.report.only.error": True,
-                "on_delivery": self._on_failed_delivery,
-            },
+            required={"transactional.id": self._id, "on_delivery": self._on_delivery},
         )
         producer.init_transactions(_TIMEOUT)
         self._producer = producer
@@ -52,8 +49,11 @@ class Output:
         # Only a producer that gets through the whole transaction is used again.
         producer, self._producer = self._producer, None
         assert producer is not None, "open() comes first, and again after a failure"
+        self._failure = None
         try:
             results = self._send(producer, records, batch)
+            if producer.flush(_TIMEOUT) or self._failure:
+                raise KafkaException(self._failure or KafkaError(KafkaError._TIMED_OUT))
             producer.commit_transaction(_TIMEOUT)
         except Exception:
             with suppress(KafkaException):
@@ -63,9 +63,11 @@ class Output:
         self._producer = producer
         return results
 
-    def _on_failed_delivery(self, error: KafkaError, message: Message) -> None:
-        if is_refusal(error):
-            self._on_refusal(str(message.topic()), error.str())
+    def _on_delivery(self, error: KafkaError | None, report: Message) -> None:
+        if (failure := failure_in(error, report)) is not None:
+            self._failure = self._failure or failure
+            if is_refusal(failure):
+                self._on_refusal(str(report.topic()), failure.str())
 
     def _send(self, producer: Producer, records: Iterable[Record], batch: Batch) -> Counter[Result]:
         results: Counter[Result] = Counter()
