@@ -220,6 +220,24 @@ tests:
               runbook: docs/runbook.md#sendtrailpositionlost
       - { eval_time: 80m, alertname: SendtrailPositionLost }
 
+  - name: One router that waits for repair pages
+    interval: 1m
+    input_series:
+      - series: sendtrail_consumer_needs_repair{service="router",instance="a"}
+        values: 0x10 1x5 0x5
+      - series: sendtrail_consumer_needs_repair{service="router",instance="b"}
+        values: 0x22
+    alert_rule_test:
+      - { eval_time: 10m, alertname: SendtrailRepairNeeded }
+      - eval_time: 12m
+        alertname: SendtrailRepairNeeded
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "The router has stopped, so as to lose or repeat nothing. It needs `repair`."
+              runbook: docs/runbook.md#sendtrailrepairneeded
+      - { eval_time: 20m, alertname: SendtrailRepairNeeded }
+
   - name: An hour of silence pages
     interval: 1m
     input_series:

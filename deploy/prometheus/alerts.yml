@@ -144,6 +144,13 @@ groups:
 
   - name: sendtrail-routing
     rules:
+      - alert: SendtrailRepairNeeded
+        expr: max(sendtrail_consumer_needs_repair) == 1
+        labels: { severity: page }
+        annotations:
+          summary: "The router has stopped, so as to lose or repeat nothing. It needs `repair`."
+          runbook: docs/runbook.md#sendtrailrepairneeded
+
       - alert: SendtrailDeadLetters
         expr: sum(increase(sendtrail_router_records_total{result="dead"}[1h])) > 0
         labels: { severity: warning }

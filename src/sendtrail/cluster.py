@@ -4,8 +4,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AclOperation,
     ClusterMetadata,
@@ -25,6 +33,8 @@ from sendtrail.topics import TopicSpec
 _CREATE_TIMEOUT = 30.0
 _CLUSTER_PARTITIONS = 6
 _MOST_REPLICAS = 3
+
+Place = tuple[str, int]  # a topic and a partition
 
 
 @dataclass(frozen=True)
@@ -80,13 +90,40 @@ class Cluster:
                 TopicCollection([topic]), request_timeout=self._timeout
             )
             described = asked[topic].result()
-        partitions = [partition.id for partition in described.partitions]
-        ends = self._offsets(topic, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
-        return TopicState(str(described.topic_id), ends)
+        ends = self.ends((topic, partition.id) for partition in described.partitions)
+        return TopicState(str(described.topic_id), {p: end for (_, p), end in ends.items()})
+
+    def ends(self, places: Iterable[Place]) -> dict[Place, int]:
+        """Return each one's next offset. That lies beyond any open transaction's records."""
+        return self._offsets(places, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+
+    def beginnings(self, topics: Iterable[str], since: datetime | None = None) -> dict[Place, int]:
+        """Return where to begin reading each partition that has records, or has any since then."""
+        counts = self.partition_counts()
+        places = [(topic, p) for topic in topics for p in range(counts[topic])]
+        if not since:
+            return dict.fromkeys(places, OFFSET_BEGINNING)
+        spec = OffsetSpec.for_timestamp(int(since.timestamp() * 1000))
+        return {place: first for place, first in self._offsets(places, spec).items() if first >= 0}
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         """Return the oldest offset that each partition still has."""
-        return self._offsets(topic, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        starts = self._offsets(((topic, p) for p in partitions), OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        return {partition: start for (_, partition), start in starts.items()}
+
+    def group_offsets(self, group: str, topic: str) -> dict[int, int]:
+        """Return a group's offsets, once no open transaction holds them."""
+        with self.explaining(topic):
+            asked = self.admin.list_consumer_group_offsets(
+                [ConsumerGroupTopicPartitions(group)],
+                require_stable=True,
+                request_timeout=self._timeout,
+            )
+            places = [p for p in asked[group].result().topic_partitions if p.topic == topic]
+            for place in places:
+                if place.error:
+                    raise KafkaException(place.error)
+        return {place.partition: place.offset for place in places if place.offset >= 0}
 
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> Provision:
         """Make the topics that are missing. A failure that may pass raises; a refusal does not."""
@@ -180,11 +217,12 @@ class Cluster:
         with self.explaining():
             return self.admin.list_topics(timeout=self._timeout)
 
-    def _offsets(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, int]:
-        wanted = {TopicPartition(topic, partition): spec for partition in partitions}
-        with self.explaining(topic):
+    def _offsets(self, places: Iterable[Place], spec: OffsetSpec) -> dict[Place, int]:
+        if not (wanted := {TopicPartition(*place): spec for place in places}):
+            return {}
+        with self.explaining(next(iter(wanted)).topic):
             asked = self.admin.list_offsets(wanted, request_timeout=self._timeout)
-            return {place.partition: answer.result().offset for place, answer in asked.items()}
+            return {(p.topic, p.partition): answer.result().offset for p, answer in asked.items()}
 
     @contextmanager
     def explaining(self, topic: str | None = None) -> Iterator[None]:

@@ -82,6 +82,13 @@ def take_turn(db: Database, purpose: str, *, shared: bool = False) -> None:
     db.execute(f"SELECT {lock}(hashtext(%s))", [f"sendtrail.{purpose}"])
 
 
+def try_shared_turn(db: Database, purpose: str) -> bool:
+    """Take a shared turn, unless that would mean waiting."""
+    query = "SELECT pg_try_advisory_xact_lock_shared(hashtext(%s))"
+    [[taken]] = db.execute(query, [f"sendtrail.{purpose}"])
+    return bool(taken)
+
+
 def delete_oldest(db: Database, table: str, received_before: datetime, most: int = 20_000) -> None:
     """Delete a bounded number of a table's rows by their `received_at`."""
     statement = sql.SQL("""

@@ -89,10 +89,14 @@ ENCODERS: dict[Format, Callable[[events.Event], bytes]] = {
 }
 
 
+def format_of(value: bytes) -> Format:
+    return "avro" if value.startswith(AVRO_HEADER) else "json"
+
+
 def decode(value: bytes, replay_id: str | None = None) -> Event:
     """Read a value in either format."""
     try:
-        if value.startswith(AVRO_HEADER):
+        if format_of(value) == "avro":
             buffer = io.BytesIO(value[len(AVRO_HEADER) :])
             fields: Any = fastavro.schemaless_reader(buffer, _READER)
             return Event(**fields, replay_id=replay_id)

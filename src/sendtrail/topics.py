@@ -38,6 +38,9 @@ class Topics:
     def of_route(self, route: str) -> str:
         return self.route_prefix + topic_safe(route)
 
+    def group_of(self, consumer: str) -> str:
+        return f"{self._settings.topic_prefix}.{consumer}"
+
     def fixed_specs(self) -> list[TopicSpec]:
         compacted = {
             "cleanup.policy": "compact,delete",

@@ -14,6 +14,7 @@ from sendtrail_cli import (
     messages,
     operating,
     reconcile,
+    repair,
     replay,
     routes,
     sandbox,
@@ -39,6 +40,7 @@ app.command()(status.status)
 app.command()(operating.init)
 app.command()(operating.run)
 app.command()(operating.doctor)
+app.command()(repair.repair)
 app.command()(find.find)
 app.command()(reconcile.reconcile)
 app.command()(replay.replay)

@@ -72,7 +72,7 @@ def _report(settings: "Settings") -> dict[str, Any]:
         problems.append(str(error))
     else:
         report = asdict(deployment) | report
-        problems += [f"{name} is stopped or over a minute behind." for name in deployment.stale()]
+        problems += deployment.problems()
     return {"ready": not problems, "problems": problems, **report}
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from sendtrail.consuming.positions import is_stale, read_watermark
+from sendtrail.consuming.positions import is_stale, read_damage, read_watermark
 from sendtrail.database import Database
 from sendtrail.durations import spell_duration
 from sendtrail_archiver import queries
@@ -34,6 +34,8 @@ def problems(db: Database, completeness: Completeness, tenant: str | None) -> li
 
 
 def _pipeline(db: Database) -> Iterator[Problem]:
+    if damage := read_damage(db):
+        yield Problem("page", damage)
     for name in CONSUMERS:
         if is_stale(watermark := read_watermark(db, name)) and (watermark or name in PIPELINE):
             yield Problem("page", f"The {name} is stopped or over a minute behind.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sendtrail.cluster import Cluster
-from sendtrail.consuming.positions import is_stale, read_progress
+from sendtrail.consuming.positions import is_stale, read_damage, read_progress
 from sendtrail.database import Database
 from sendtrail.installation import read_installation
 from sendtrail.migrations import connect_migrated
@@ -32,19 +32,22 @@ class DeploymentStatus:
     gaps: dict[str, int]
     completeness: Completeness
     sending: Backlog
+    damage: str | None
 
-    def stale(self) -> list[str]:
-        return [consumer.name for consumer in self.consumers if is_stale(consumer.watermark)]
+    def problems(self) -> list[str]:
+        stale = [consumer.name for consumer in self.consumers if is_stale(consumer.watermark)]
+        behind = [f"{name} is stopped or over a minute behind." for name in stale]
+        return [self.damage, *behind] if self.damage else behind
 
 
 def deployment_status(settings: Settings) -> DeploymentStatus:
     with connect_migrated(settings) as db:
         installation, gaps = read_installation(db), count_gaps(db)
         completeness = read_completeness(db)
-        sending = read_backlog(db)
+        sending, damage = read_backlog(db), read_damage(db)
         consumers = read_consumers(db, Cluster(settings), settings)
     return DeploymentStatus(
-        installation.mode, installation.installed_at, consumers, gaps, completeness, sending
+        installation.mode, installation.installed_at, consumers, gaps, completeness, sending, damage
     )
 
 

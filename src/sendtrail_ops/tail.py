@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 from msgspec.structs import asdict
 
 from sendtrail.cluster import Cluster
 from sendtrail.errors import SendtrailError
 from sendtrail.formats import decode_record
-from sendtrail.kafka import make_consumer
+from sendtrail.scanning import is_end, make_onlooker, scan
 from sendtrail.settings import Settings
 from sendtrail.topics import REASON_HEADER, Topics
 
@@ -30,25 +30,13 @@ class Tail:
 
     def stored(self) -> Iterator[dict[str, Any]]:
         """Yield what the topics hold, then end."""
-        with closing(self._consumer()) as consumer:
-            self._assign_new(consumer, from_start=True)
-            if not self._assigned:
-                raise SendtrailError(
-                    "There is no such topic. A tenant's is made at its first event."
-                )
-            unfinished = set(self._assigned)
-            while unfinished:
-                message = consumer.poll(_DISCOVERY_SECONDS)
-                if message is None:
-                    self._cluster.partition_counts()  # fails if the silence is Kafka's absence
-                elif _is_end(message):
-                    unfinished -= {(message.topic(), message.partition())}
-                else:
-                    yield self._describe(message)
+        if not (topics := list(filter(self._wanted, self._cluster.partition_counts()))):
+            raise SendtrailError("There is no such topic. A tenant's is made at its first event.")
+        return map(self._describe, scan(self._settings, self._cluster.beginnings(topics)))
 
     def live(self, *, from_start: bool, on_news: Callable[[str], None]) -> Iterator[dict[str, Any]]:
         """Yield records as they come, for ever."""
-        with closing(self._consumer()) as consumer:
+        with closing(make_onlooker(self._settings)) as consumer:
             self._assign_new(consumer, from_start=from_start)
             later = "" if self._assigned else " No such topic exists yet."
             on_news(f"Watching until Ctrl-C.{later}")
@@ -56,21 +44,12 @@ class Tail:
                 deadline = time.monotonic() + _DISCOVERY_SECONDS
                 while time.monotonic() < deadline:
                     message = consumer.poll(0.2)
-                    if message is not None and not _is_end(message):
+                    if message is not None and not is_end(message):
                         yield self._describe(message)
                 try:
                     self._assign_new(consumer, from_start=True)
                 except SendtrailError as error:
                     on_news(f"Still trying. {error}")
-
-    def _consumer(self) -> Consumer:
-        required = {
-            "group.id": f"{self._settings.topic_prefix}.tail",  # required, but never joined
-            "auto.offset.reset": "earliest",
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-        }
-        return make_consumer(self._settings, defaults={"fetch.wait.max.ms": 100}, required=required)
 
     def _assign_new(self, consumer: Consumer, *, from_start: bool) -> None:
         places = []
@@ -92,11 +71,6 @@ class Tail:
             fields = asdict(decode_record(message))
         reason = dict(message.headers() or []).get(REASON_HEADER)
         return {"topic": message.topic(), "reason": _text(reason) or None, **fields}
-
-
-def _is_end(message: Message) -> bool:
-    error = message.error()
-    return error is not None and error.code() == KafkaError._PARTITION_EOF
 
 
 def _text(value: bytes | str | None) -> str:

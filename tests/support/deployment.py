@@ -13,15 +13,16 @@ from functools import partial
 from pathlib import Path
 
 import psycopg
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition, admin
+from confluent_kafka import admin
 from psycopg.conninfo import make_conninfo
 
 from sendtrail.cluster import Cluster
 from sendtrail.consuming.positions import read_watermark
 from sendtrail.database import connect
 from sendtrail.formats import decode_record
-from sendtrail.kafka import make_admin, make_consumer, make_producer
+from sendtrail.kafka import make_admin, make_producer
 from sendtrail.raw import raw_headers
+from sendtrail.scanning import scan
 from sendtrail.settings import Settings, kafka_variables
 from sendtrail.topics import Topics
 from sendtrail_local import probes
@@ -62,23 +63,7 @@ class Observer:
 
     def records(self, topic):
         """Return a topic's committed records."""
-        required = {"group.id": "test", "enable.auto.commit": False, "enable.partition.eof": True}
-        # A commit shows a moment after it has returned, so the first end that comes may be early.
-        ends = self.cluster.state_of(topic).ends
-        found, unfinished = [], set(ends)
-        quick = {"fetch.wait.max.ms": 10}
-        with closing(make_consumer(self.settings, defaults=quick, required=required)) as consumer:
-            consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in ends])
-            while unfinished:
-                message = consumer.poll(30)
-                assert message is not None, f"{topic} gave neither a record nor its end"
-                if message.error():
-                    assert message.error().code() == KafkaError._PARTITION_EOF
-                    if message.offset() >= ends[message.partition()]:
-                        unfinished.discard(message.partition())
-                else:
-                    found.append(message)
-        return found
+        return list(scan(self.settings, self.cluster.beginnings([topic])))
 
     def routed_ids(self):
         """Return the event ids on each of the router's topics that has any."""
@@ -161,6 +146,36 @@ class Deployment(Observer):
         """Make a topic with the broker's defaults, as an operator might."""
         self.admin.create_topics([admin.NewTopic(name, 1, 1)])[name].result()
         wait_for(lambda: name in self.cluster.partition_counts())
+
+    def configure_topic(self, topic, config):
+        change = admin.AlterConfigOpType.SET
+        entries = [
+            admin.ConfigEntry(*item, incremental_operation=change) for item in config.items()
+        ]
+        resource = admin.ConfigResource("topic", topic, incremental_configs=entries)
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+    def clean_away(self, place, nudge=lambda: None):
+        """Let a week pass for the cleaner, until it has removed a raw record that has a later copy.
+
+        It leaves the newest segment alone, so records must keep coming: `nudge` can send one.
+        """
+        raw, (partition, offset) = self.topics.raw, place
+        eager = {
+            "min.compaction.lag.ms": "0",
+            "min.cleanable.dirty.ratio": "0",
+            "segment.ms": "999",
+        }
+        usual = self.cluster.configs([raw])[raw]
+        self.configure_topic(raw, eager)
+
+        def is_gone():
+            nudge()
+            with closing(scan(self.settings, {(raw, partition): offset})) as records:
+                return next(records).offset() != offset
+
+        wait_for(is_gone, 180)
+        self.configure_topic(raw, {name: usual[name] for name in eager})
 
     def on_server(self, statement):
         with psycopg.connect(self.server_url, autocommit=True) as db:

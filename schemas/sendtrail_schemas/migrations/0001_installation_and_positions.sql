@@ -16,6 +16,10 @@ CREATE TABLE sendtrail.positions (
     partition   integer NOT NULL,
     next_offset bigint NOT NULL DEFAULT 0,
     lost        bigint NOT NULL DEFAULT 0, -- records that Kafka dropped before they were read
+    -- For the router, which commits to Kafka in between: how far it has claimed, and why it waits
+    -- for `repair`.
+    claimed_to  bigint NOT NULL DEFAULT 0,
+    damage      text,
     UNIQUE (consumer, topic_id, partition)
 );
 

@@ -6,7 +6,8 @@ from typing import get_args
 from prometheus_client import Counter
 
 from sendtrail.consuming.stage import Batch, Stage
-from sendtrail.database import Database, connect, transaction
+from sendtrail.database import Database, connect, transaction, try_shared_turn
+from sendtrail.errors import SendtrailError
 from sendtrail.raw import RawEvent
 from sendtrail.rules import RuleBook
 from sendtrail.running import run_stages
@@ -39,7 +40,7 @@ class Router(Stage):
         self._destinations = Destinations(settings)
         self._output = Output(settings, self.name, on_refusal=self._destinations.note_refusal)
         self._counters = {result: _RECORDS.labels(self.topic, result) for result in _RESULTS}
-        # Holds the rules still for a whole batch, while the other connection commits as it goes.
+        # Holds the rules still, and `repair` off, while the other connection commits a batch.
         self._rules_db: Database | None = None
         self._settled_partitions: set[int] = set()
 
@@ -54,12 +55,14 @@ class Router(Stage):
         # The commits come in an order that is safe to die in: docs/design.md goes through it.
         # A backfilled event is left unclaimed too, in case it still comes as a webhook.
         routable = [raw for raw in batch.events if raw.source != "backfill" or raw.replayed]
-        claimed = self._claim(db, replace(batch, events=routable))
-        if partitions := {raw.partition for raw in batch.events} - self._settled_partitions:
-            strays.forget_unsettled(db, batch)
-            self._settled_partitions |= partitions
         assert self._rules_db
         with transaction(self._rules_db):
+            if not try_shared_turn(self._rules_db, claims.TURN):
+                raise SendtrailError("`repair` is at work.")
+            claimed = self._claim(db, replace(batch, events=routable))
+            if partitions := {raw.partition for raw in batch.events} - self._settled_partitions:
+                strays.forget_unsettled(db, batch)
+                self._settled_partitions |= partitions
             rules = self._rule_book.current(self._rules_db)
             if rules.version != self._rules_version:
                 self._rules_version = rules.version
@@ -104,7 +107,11 @@ class ReplayRouter(Router):
         now = datetime.now(UTC)
         tickets = [
             RawEvent(
-                f"{raw.replayed.replay_id} {raw.event_id}", b"", now, raw.partition, raw.offset
+                claims.ticket(raw.replayed.replay_id, raw.event_id),
+                b"",
+                now,
+                raw.partition,
+                raw.offset,
             )
             for raw in batch.events
             if raw.replayed

@@ -55,6 +55,24 @@ def rescue(db: Database, batch: Batch, raws: Sequence[RawEvent]) -> dict[tuple[s
     return {(event_id, offset): dead for event_id, offset, dead in rescued}
 
 
+def restore(db: Database, written: str) -> None:
+    """Bring the notes into line with a query's `event_id`, `dead` and `reason` for each record.
+
+    A tenant's record has no reason. No position has the id 0, so these notes hold at once.
+    """
+    db.execute(f"""
+        INSERT INTO sendtrail.strays (event_id, dead, reason, position_id, record_offset)
+        SELECT event_id, dead, reason, 0, row_number() OVER () + (
+            SELECT coalesce(max(record_offset), 0) FROM sendtrail.strays WHERE position_id = 0)
+        FROM ({written}) AS written WHERE reason IS NOT NULL ON CONFLICT DO NOTHING
+    """)
+    db.execute(f"""
+        UPDATE sendtrail.strays SET rescue_position_id = 0, rescue_offset = 0
+        WHERE rescue_position_id IS NULL
+          AND event_id IN (SELECT event_id FROM ({written}) AS written WHERE reason IS NULL)
+    """)
+
+
 def list_unrouted(
     db: Database,
     limit: int | None,

@@ -92,6 +92,20 @@ def give_up(db: Database, message_ids: Sequence[str], reason: str) -> int:
     return messages.move(db, message_ids, ["sending"], "unknown", reason)
 
 
+def give_up_all_due(db: Database, *, dry_run: bool = False) -> int:
+    """After a restore: whatever is due may have left since the backup, under any key."""
+    query = """
+        SELECT id FROM sendtrail.outgoing
+        WHERE state IN ('queued', 'held', 'sending') AND due_at <= now()
+    """
+    with messages.changing(db):
+        ids = [message_id for (message_id,) in db.execute(query)]
+        if dry_run:
+            return len(ids)
+        db.execute("DELETE FROM sendtrail.batches")
+        return messages.move(db, ids, [*messages.WAITING, "sending"], "unknown", "restored")
+
+
 def give_up_overdue(db: Database, credential: bytes) -> int:
     """End the batches whose time is up, and those that no replica has the key for any more."""
     query = """

@@ -12,7 +12,7 @@ from sendtrail.cluster import Cluster
 from sendtrail.consuming import positions
 from sendtrail.consuming.metrics import LoopMetrics
 from sendtrail.consuming.reader import ExpelledError, GroupReader
-from sendtrail.consuming.resuming import fit_to_log
+from sendtrail.consuming.resuming import Unsettled, fit_to_log
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.consuming.watermark import WatermarkTracker
 from sendtrail.database import Database
@@ -45,6 +45,7 @@ class BatchLoop:
         self._db: Database | None = None
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
+        self._unsettled = Unsettled({})
         self._busy_gather = 0.0
         self._batch_limit = _MOST_RECORDS
         self._pause = _FIRST_PAUSE
@@ -88,6 +89,8 @@ class BatchLoop:
             self._survey(db)
 
     def _handle(self, batch: Batch, db: Database) -> None:
+        if not self._unsettled.have_come(db, batch):
+            self._refuse_if_damaged(db)
         started = time.monotonic()
         try:
             self._stage.handle(batch, db)
@@ -126,11 +129,19 @@ class BatchLoop:
                     topic=topic,
                     metrics=self._metrics,
                 )
+        self._refuse_if_damaged(db)
         stored = positions.open_positions(db, name, self._topic_id, partitions)
+        self._unsettled = Unsettled(stored)
         self._position_ids = {partition: position.id for partition, position in stored.items()}
         offsets = {partition: position.next_offset for partition, position in stored.items()}
         self._reader.read_from(offsets)
         log.info("reading", topic=self._topic, offsets=offsets)
+
+    def _refuse_if_damaged(self, db: Database) -> None:
+        damage = positions.read_damage(db, self._stage.name)
+        self._metrics.needs_repair.set(bool(damage))
+        if damage:
+            raise SendtrailError(damage)
 
     def _survey(self, db: Database) -> None:
         noted_at = datetime.now(UTC)

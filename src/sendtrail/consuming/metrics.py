@@ -7,6 +7,7 @@ _TRUNCATIONS = Counter("sendtrail_consumer_truncations", "Logs that Kafka lost, 
 _BATCH_SECONDS = Histogram("sendtrail_consumer_batch_seconds", "Time taken by a batch.", _BY)
 _LAG = Gauge("sendtrail_consumer_lag", "Records yet to be handled.", [*_BY, "partition"])
 _LOST = Gauge("sendtrail_consumer_lost_records", "Records that Kafka dropped unread.", _BY)
+_NEEDS_REPAIR = Gauge("sendtrail_consumer_needs_repair", "It waits for `repair`.", _BY)
 _WATERMARK = Gauge(
     "sendtrail_consumer_watermark_timestamp_seconds",
     "The group has handled every event that was acknowledged before this time.",
@@ -22,6 +23,7 @@ class LoopMetrics:
         self.truncations = _TRUNCATIONS.labels(topic)
         self.batch_seconds = _BATCH_SECONDS.labels(topic)
         self.lost = _LOST.labels(topic)
+        self.needs_repair = _NEEDS_REPAIR.labels(topic)
         self.watermark = _WATERMARK.labels(topic)
 
     def lag(self, partition: int) -> Gauge:

@@ -4,15 +4,19 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 from sendtrail.cluster import TopicState
 from sendtrail.database import Database
+
+Mark = Literal["next_offset", "claimed_to"]
 
 
 @dataclass(frozen=True)
 class Position:
     id: int
     next_offset: int
+    claimed_to: int
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ def open_positions(
         INSERT INTO sendtrail.positions AS stored (consumer, topic_id, partition)
         SELECT %s, %s, unnest(%s::integer[])
         ON CONFLICT (consumer, topic_id, partition) DO UPDATE SET lost = stored.lost
-        RETURNING partition, id, next_offset
+        RETURNING partition, id, next_offset, claimed_to
         """,
         [consumer, topic_id, sorted(partitions)],
     )
@@ -52,15 +56,35 @@ def knows_only_other_topics(db: Database, consumer: str, topic_id: str) -> bool:
     return bool(only_others)
 
 
-def advance(db: Database, next_offsets: Mapping[int, int]) -> None:
+def advance(db: Database, offsets: Mapping[int, int], mark: Mark = "next_offset") -> None:
     """Raise positions, given by their ids."""
     db.execute(
-        """
-        UPDATE sendtrail.positions SET next_offset = reached.next_offset
-        FROM unnest(%s::integer[], %s::bigint[]) AS reached (id, next_offset)
-        WHERE positions.id = reached.id AND positions.next_offset < reached.next_offset
+        f"""
+        UPDATE sendtrail.positions SET {mark} = reached.to_offset
+        FROM unnest(%s::integer[], %s::bigint[]) AS reached (id, to_offset)
+        WHERE positions.id = reached.id AND {mark} < reached.to_offset
         """,
-        [list(next_offsets), list(next_offsets.values())],
+        [list(offsets), list(offsets.values())],
+    )
+
+
+def note_damage(db: Database, position_id: int, damage: str) -> None:
+    db.execute("UPDATE sendtrail.positions SET damage = %s WHERE id = %s", [damage, position_id])
+
+
+def read_damage(db: Database, consumer: str | None = None) -> str | None:
+    """Say why the consumer, or any, has stopped, and what the cure is."""
+    query = "SELECT min(damage) FROM sendtrail.positions WHERE consumer = coalesce(%s, consumer)"
+    [[damage]] = db.execute(query, [consumer])
+    return f"{damage} Run `sendtrail repair`." if damage else None
+
+
+def mark_repaired(db: Database) -> None:
+    db.execute(
+        """
+        UPDATE sendtrail.positions SET damage = NULL, claimed_to = next_offset
+        WHERE damage IS NOT NULL OR claimed_to > next_offset
+        """
     )
 
 
@@ -77,10 +101,10 @@ def skip_lost(db: Database, position_id: int, oldest_offset: int) -> None:
 
 def start_over(db: Database, position_id: int, oldest_offset: int) -> None:
     """Begin a new reading of a log whose offsets no longer mean what they did."""
-    db.execute(
-        "UPDATE sendtrail.positions SET id = DEFAULT, next_offset = %s WHERE id = %s",
-        [oldest_offset, position_id],
-    )
+    query = """
+        UPDATE sendtrail.positions SET id = DEFAULT, next_offset = %s, claimed_to = 0 WHERE id = %s
+    """
+    db.execute(query, [oldest_offset, position_id])
 
 
 def raise_watermark(db: Database, consumer: str, watermark: datetime) -> None:

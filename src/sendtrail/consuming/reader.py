@@ -11,6 +11,7 @@ from sendtrail.consuming.stage import Stage
 from sendtrail.kafka import make_consumer
 from sendtrail.raw import RawEvent, read_raw
 from sendtrail.settings import Settings
+from sendtrail.topics import Topics
 
 log = structlog.get_logger()
 
@@ -46,7 +47,7 @@ class GroupReader:
                 "fetch.wait.max.ms": int(stage.gather_seconds * 1000),
             },
             required={
-                "group.id": f"{settings.topic_prefix}.{stage.name}",
+                "group.id": Topics(settings).group_of(stage.name),
                 "group.protocol": "classic",
                 "partition.assignment.strategy": "range",
                 "auto.offset.reset": "error",

@@ -1,4 +1,4 @@
-"""Deciding where to read from, after a start, a rebalance or a failure."""
+"""Deciding where to read from, and whether to, after a start, a rebalance or a failure."""
 
 from collections.abc import Mapping
 
@@ -8,9 +8,13 @@ from sendtrail.cluster import TopicState
 from sendtrail.consuming import positions
 from sendtrail.consuming.metrics import LoopMetrics
 from sendtrail.consuming.positions import Position
+from sendtrail.consuming.stage import Batch
 from sendtrail.database import Database
 
 log = structlog.get_logger()
+
+_UNCLAIMED = "The database was restored, or the router's offsets in Kafka were moved."
+_CLEANED = "Kafka's cleaner has removed a record that the router had claimed."
 
 
 def fit_to_log(
@@ -32,8 +36,34 @@ def fit_to_log(
         return
     next_offset = stored.next_offset
     if next_offset < committed.get(partition, 0) <= end:
+        if committed[partition] > stored.claimed_to:
+            # Going on would route repeats again, or skip what lies between.
+            positions.note_damage(db, stored.id, _UNCLAIMED)
+            return
         next_offset = committed[partition]
         positions.advance(db, {stored.id: next_offset})
     if next_offset < start:
         log.error("records_lost", partition=partition, count=start - next_offset)
         positions.skip_lost(db, stored.id, start)
+
+
+class Unsettled:
+    """The records that were claimed and not committed. Each must come again: a later copy of its
+    event would be dropped as a repeat."""
+
+    def __init__(self, stored: Mapping[int, Position]) -> None:
+        self._due = {
+            partition: range(position.next_offset, position.claimed_to)
+            for partition, position in stored.items()
+        }
+
+    def have_come(self, db: Database, batch: Batch) -> bool:
+        for place in batch.next_offsets:
+            if due := self._due[place.partition]:
+                passed = range(due.start, min(due.stop, place.offset))
+                self._due[place.partition] = range(passed.stop, due.stop)
+                offsets = {raw.offset for raw in batch.events if raw.partition == place.partition}
+                if not offsets.issuperset(passed):
+                    positions.note_damage(db, batch.position_ids[place.partition], _CLEANED)
+                    return False
+        return True

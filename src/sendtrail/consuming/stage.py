@@ -26,10 +26,9 @@ class Batch:
         by_id = {raw.event_id: raw for raw in reversed(self.events)}
         return [by_id[event_id] for event_id in sorted(by_id)]
 
-    def store_positions(self, db: Database) -> None:
-        positions.advance(
-            db, {self.position_ids[place.partition]: place.offset for place in self.next_offsets}
-        )
+    def store_positions(self, db: Database, mark: positions.Mark = "next_offset") -> None:
+        offsets = {self.position_ids[place.partition]: place.offset for place in self.next_offsets}
+        positions.advance(db, offsets, mark)
 
     @contextmanager
     def committing(self, db: Database) -> Iterator[None]:

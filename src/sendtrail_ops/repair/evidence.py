@@ -1,0 +1,71 @@
+"""What Kafka holds, in temporary tables that end with the transaction."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from confluent_kafka import Message
+
+from sendtrail.database import Database
+from sendtrail.formats import REPLAY_HEADER, decode_record, format_of
+from sendtrail.raw import read_raw
+from sendtrail.settings import Format
+from sendtrail.topics import REASON_HEADER, Topics
+from sendtrail_router.claims import ticket
+
+_TABLES = """
+    CREATE TEMPORARY TABLE written (
+        event_id text COLLATE "C", ticket text COLLATE "C", milliseconds bigint,
+        dead boolean, reason text, filled_tenant text) ON COMMIT DROP;
+    CREATE TEMPORARY TABLE waiting (event_id text COLLATE "C") ON COMMIT DROP
+"""
+
+
+class Evidence:
+    """`written` has the router's records, and `waiting` the raw ones that it has yet to read."""
+
+    def __init__(self, db: Database, topics: Topics, on_record: Callable[[], None]) -> None:
+        self._db = db
+        self._topics = topics
+        self._on_record = on_record
+        self._latest: dict[str, Message] = {}
+        db.execute(_TABLES)
+
+    def take_written(self, records: Iterable[Message]) -> int:
+        return self._copy("written", map(self._describe, records))
+
+    def take_waiting(self, records: Iterable[Message]) -> int:
+        raws = map(read_raw, records)
+        return self._copy("waiting", ([r.event_id] for r in raws if r.source != "backfill"))
+
+    def formats(self) -> dict[str, Format]:
+        """Return the format that each tenant's topic has."""
+        return {
+            tenant: format_of(record.value() or b"")
+            for record in self._latest.values()
+            if (tenant := decode_record(record).tenant)
+        }
+
+    def _describe(self, message: Message) -> list[object]:
+        record: Any = message  # The stubs make every part optional.
+        headers = {name: value.decode() for name, value in record.headers()}
+        event_id = headers.get("ce_id") or record.key().decode()
+        replay_id, reason = headers.get(REPLAY_HEADER), headers.get(REASON_HEADER)
+        filled = None
+        if not reason:
+            self._latest[record.topic()] = message
+            # The router alone can have found these events' tenants.
+            if replay_id or headers["ce_type"].startswith("suppression."):
+                filled = decode_record(message).tenant
+        is_dead = record.topic() == self._topics.dead
+        claimed = replay_id and ticket(replay_id, event_id)
+        return [event_id, claimed, record.timestamp()[1], is_dead, reason, filled]
+
+    def _copy(self, table: str, rows: Iterable[list[Any]]) -> int:
+        with self._db.cursor() as cursor:
+            with cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+                    self._on_record()
+            count = cursor.rowcount
+        self._db.execute(f"ANALYZE {table}")
+        return count
