@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from sendtrail_local.jars import ensure_jars
+from tests.deploy import image
 from tests.support.up import Up
 from tests.support.waiting import wait_for
 
@@ -25,18 +26,19 @@ def home():
         yield Path(folder)
 
 
-def install(python, home, requirement):
-    subprocess.run([python, "-m", "venv", "--without-pip", home / "venv"], check=True)
+def install(home, requirement):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "venv"], check=True)
     pip = [sys.executable, "-m", "pip", "--python", home / "venv/bin/python", "install", "--quiet"]
     subprocess.run([*pip, "-c", ROOT / "constraints.txt", requirement], check=True)
     return [str(home / "venv/bin/sendtrail")]
 
 
-def build_wheel(home):
-    # By way of the source distribution, which must therefore be whole too.
-    subprocess.run([sys.executable, "-m", "build", "-o", home / "dist", ROOT], check=True)
-    [wheel] = (home / "dist").glob("*.whl")
-    return wheel
+def unpack_sdist(home):
+    """The image is built from the source distribution, which must therefore be whole too."""
+    subprocess.run([sys.executable, "-m", "build", "--sdist", "-o", home, ROOT], check=True)
+    [sdist] = home.glob("*.tar.gz")
+    subprocess.run(["tar", "xzf", sdist], cwd=home, check=True)
+    return home / sdist.name.removesuffix(".tar.gz")
 
 
 def check_sandbox(up):
@@ -58,14 +60,14 @@ def test_from_a_git_url_with_no_jars_cached(home):
             shutil.copy(ROOT / name, source / name)
     commit = "git -c user.name=Test -c user.email=test@example.com commit -qm Snapshot"
     subprocess.run(f"git init -q && git add -A && {commit}", shell=True, cwd=source, check=True)
-    command = install(sys.executable, home, f"git+{source.as_uri()}")
+    command = install(home, f"git+{source.as_uri()}")
     shutil.rmtree(source)
     with closing(Up(home, command, env=os.environ | {"XDG_CACHE_HOME": str(home / "cache")})) as up:
         check_sandbox(up)
         assert "Downloading Apache Kafka" in up.output()
 
 
-def test_from_a_wheel_as_an_ordinary_user(home):
+def test_by_the_images_build_steps_as_an_ordinary_user(home):
     if os.geteuid():
         python, user = sys.executable, {}
     else:
@@ -73,11 +75,11 @@ def test_from_a_wheel_as_an_ordinary_user(home):
         user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         python = python_for(user)
         os.chown(home, nobody.pw_uid, nobody.pw_gid)
-    command = install(python, home, build_wheel(home))
+    path = image.build(unpack_sdist(home), home, python)
     jars = ensure_jars()
     shutil.copytree(jars, home / ".cache/sendtrail" / jars.name)
-    environment = {"HOME": str(home), "PATH": os.environ["PATH"]}
-    with closing(Up(home, command, env=environment, **user)) as up:
+    environment = {"HOME": str(home), "PATH": path}
+    with closing(Up(home, image.ENTRYPOINT, env=environment, **user)) as up:
         check_sandbox(up)
         up.start()
         assert wait_for(lambda: {p.uids().real for p in up.descendants()}) == {home.stat().st_uid}
