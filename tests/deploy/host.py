@@ -38,6 +38,10 @@ class Host:
         programs = [Path(sys.executable).parent, find_java().parent, find_postgres()]
         self._path = os.pathsep.join([*map(str, programs), os.environ["PATH"]])
 
+    def lead(self, port, *, to):
+        """Send what is meant for this port to a server of the test's."""
+        self._moved[port] = to
+
     def port(self, port, name=None):
         """Every container has the same operations port, so that one needs the name."""
         if port == _OPS_PORT:
@@ -102,6 +106,7 @@ class Host:
             target.write_text(self._move(container, source.read_text()))
 
     def _move(self, container, text):
+        """In one pass, so that nothing is moved twice."""
         paths = {path: f"{self._root(container)}{path}" for path in container.mounts}
         paths |= container.files
 
