@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # With no terminal to ask at, missing system packages are installed without a question.
 YES := $$(test -t 0 || echo --yes)
 
-.PHONY: run test test-full lint bench bench-send bench-console setup pins
+.PHONY: run test test-full chaos soak lint bench bench-send bench-console setup pins
 
 run: .venv/installed
 	@exec $(BIN)/sendtrail up $(YES) $(ARGS)
@@ -19,6 +19,12 @@ test: setup
 test-full: setup
 	@$(BIN)/python -m tests.support.programs $(YES)
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
+
+chaos: setup
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: setup
+	$(BIN)/python -m tests.chaos --soak 20 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -1,4 +1,3 @@
-import os
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -10,7 +9,7 @@ from sendtrail.service import webhook_url
 from sendtrail_local.servers import install, start_servers
 from sendtrail_local.supervisor import Supervisor
 from tests.support.containers import container_servers
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, ignore_own_settings
 from tests.support.ports import free_ports
 from tests.support.resend import Resend
 from tests.support.webhooks import SECRET
@@ -28,12 +27,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    # The developer's own settings must never lead a test to a real installation.
-    for name in list(os.environ):
-        if name.startswith(("SENDTRAIL_", "RESEND_")):
-            del os.environ[name]
-    os.environ["SENDTRAIL_ENV_FILE"] = os.devnull
-    os.environ["RESEND_API_URL"] = "http://127.0.0.1:9"
+    ignore_own_settings()
 
 
 def pytest_runtest_setup(item):

@@ -104,10 +104,7 @@ services:
   router:
     <<: *sendtrail
     command: [run, router]
-    environment:
-      <<: [*kafka, *database]
-      # With the default, the first transaction after the only broker's restart hangs.
-      SENDTRAIL_KAFKA_METADATA_RECOVERY_STRATEGY: none
+    environment: { <<: [*kafka, *database] }
 
   gap-monitor:
     <<: *sendtrail

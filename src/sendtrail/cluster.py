@@ -28,11 +28,9 @@ from sendtrail.errors import SendtrailError
 from sendtrail.invocation import command
 from sendtrail.kafka import is_refusal, make_admin
 from sendtrail.settings import Settings
-from sendtrail.topics import TopicSpec
+from sendtrail.topics import MOST_REPLICAS, TopicSpec
 
 _CREATE_TIMEOUT = 30.0
-_CLUSTER_PARTITIONS = 6
-_MOST_REPLICAS = 3
 
 Place = tuple[str, int]  # a topic and a partition
 
@@ -82,7 +80,7 @@ class Cluster:
         }
 
     def suited_replicas(self) -> int:
-        return min(_MOST_REPLICAS, len(self._metadata().brokers))
+        return min(MOST_REPLICAS, len(self._metadata().brokers))
 
     def state_of(self, topic: str) -> TopicState:
         with self.explaining(topic):
@@ -128,14 +126,10 @@ class Cluster:
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> Provision:
         """Make the topics that are missing. A failure that may pass raises; a refusal does not."""
         metadata = self._metadata()
-        replicas = min(_MOST_REPLICAS, len(metadata.brokers))
-        in_sync = {"min.insync.replicas": str(min(2, replicas))}
-        # A lone broker flushes each partition's every batch, so there more partitions only cost.
-        suited = 1 if len(metadata.brokers) == 1 else _CLUSTER_PARTITIONS
         missing = [
-            NewTopic(spec.name, spec.partitions or suited, replicas, config=spec.config | in_sync)
-            for spec in specs
-            if spec.name not in metadata.topics
+            NewTopic(layout.name, layout.partitions, layout.replicas, config=layout.config)
+            for layout in (spec.on(len(metadata.brokers)) for spec in specs)
+            if layout.name not in metadata.topics
         ]
         provision = Provision([], {})
         if not missing:

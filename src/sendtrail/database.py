@@ -9,6 +9,7 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
+from pydantic import SecretStr
 
 from sendtrail.environment import stack_hint
 from sendtrail.errors import SendtrailError
@@ -29,20 +30,23 @@ _DEFAULTS = {
 }
 
 
+def parse_url(url: SecretStr) -> dict[str, Any]:
+    try:
+        return conninfo_to_dict(url.get_secret_value())
+    except psycopg.ProgrammingError:
+        # libpq's own message quotes the URL, password and all.
+        raise SendtrailError(
+            "SENDTRAIL_DATABASE_URL is not of the form postgresql://user:password@host:port/name"
+        ) from None
+
+
 def connect(settings: Settings) -> Database:
     if not settings.database_url:
         raise SendtrailError(
             "No database is known. Set SENDTRAIL_DATABASE_URL, "
             f"or start the local stack:\n  {command('up', data_dir=settings.data_dir)}"
         )
-    try:
-        given = conninfo_to_dict(settings.database_url.get_secret_value())
-    except psycopg.ProgrammingError:
-        # libpq's own message quotes the URL, password and all.
-        raise SendtrailError(
-            "SENDTRAIL_DATABASE_URL is not of the form postgresql://user:password@host:port/name"
-        ) from None
-    parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
+    parameters = {**_DEFAULTS, **parse_url(settings.database_url), "client_encoding": "UTF8"}
     try:
         return psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
     except psycopg.OperationalError as error:

@@ -17,6 +17,8 @@ from sendtrail.text import normal_addresses, storable
 
 MAX_DEPTH = 500
 MAX_TAGS = 100  # Resend allows 75
+_LARGE_BODY_BYTES = 32 * 1024
+_OUTLINE_FIELDS = 100
 _SUBJECT_FIELDS = ("id", "thread_id", "draft_id", "inbox_id", "email")
 
 
@@ -75,7 +77,7 @@ def read_event(raw: RawEvent, tenancy: Tenancy, at: datetime | None = None) -> E
         # Outside email events `to` can be a folder's name, and the address is in `email`.
         normal_addresses(data.get("to" if event_type.startswith("email.") else "email")),
         _kept(tags),
-        data,
+        data if len(raw.body) < _LARGE_BODY_BYTES else _outline(data),
     )
 
 
@@ -135,6 +137,15 @@ def _depth(value: object) -> int:
             for child in (item.values() if isinstance(item, dict) else item)
         ]
     return depth
+
+
+def _outline(data: dict[str, Any], levels: int = 2) -> dict[str, Any]:
+    """Keep only texts near the top: a batch holds its events, and arrays grow 20-fold as parsed."""
+    return {
+        name: value if isinstance(value, str) else _outline(value, levels - 1)
+        for name, value in islice(data.items(), _OUTLINE_FIELDS)
+        if isinstance(value, str) or (levels > 1 and isinstance(value, dict))
+    }
 
 
 def _text(value: object) -> str | None:

@@ -1,10 +1,13 @@
 """Running a service: its loops, each on a thread, until the process is told to stop."""
 
+import os
+import sys
 import time
+import traceback
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 import psycopg
 import structlog
@@ -28,6 +31,7 @@ from sendtrail.settings import Settings
 log = structlog.get_logger()
 
 _PAUSE_SECONDS = 1.0
+_STUCK_CHECKS = 10  # A process that was only frozen is back at work before that many.
 
 
 class Loop(Health, Protocol):
@@ -83,7 +87,7 @@ class DatabaseLoop:
             db.close()
 
     def _sleep(self, seconds: float) -> None:
-        self._alive_at = time.monotonic()
+        self._alive_at = time.monotonic() + seconds
         self._stop.sleep(seconds)
 
 
@@ -109,7 +113,21 @@ def run_loops(
         ThreadPoolExecutor(len(loops)) as pool,
     ):
         relax_garbage_collector()
-        list(pool.map(run, loops))
+        runs = [pool.submit(run, loop) for loop in loops]
+        stuck_checks = 0
+        while wait(runs, timeout=1).not_done:
+            stuck_checks = 0 if all(loop.is_alive() for loop in loops) else stuck_checks + 1
+            if stuck_checks > _STUCK_CHECKS:
+                _abandon()
+        for finished in runs:
+            finished.result()
+
+
+def _abandon() -> NoReturn:
+    """A thread that hangs in a library cannot be stopped. Not every supervisor probes /healthz."""
+    frames = (traceback.extract_stack(frame)[-1] for frame in sys._current_frames().values())
+    log.critical("stuck", threads=[f"{at.name} ({at.filename}:{at.lineno})" for at in frames])
+    os._exit(1)
 
 
 def run_stages(settings: Settings, *stages: Stage) -> None:

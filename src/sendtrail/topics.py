@@ -11,7 +11,17 @@ from sendtrail.settings import Settings
 # The largest body, with the capped fields that are derived from it.
 MAX_RECORD_BYTES = MAX_BODY_BYTES + 1024 * 1024
 REASON_HEADER = "reason"
+MOST_REPLICAS = 3
+_CLUSTER_PARTITIONS = 6
 _PLAIN_NAME = re.compile(r"[a-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    partitions: int
+    replicas: int
+    config: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,12 @@ class TopicSpec:
     name: str
     partitions: int | None  # None: as many as suit the cluster
     config: dict[str, str]
+
+    def on(self, brokers: int) -> Layout:
+        # A lone broker flushes each partition's every batch, so there more partitions only cost.
+        partitions = self.partitions or (1 if brokers == 1 else _CLUSTER_PARTITIONS)
+        in_sync = {"min.insync.replicas": str(min(2, brokers))}
+        return Layout(self.name, partitions, min(MOST_REPLICAS, brokers), self.config | in_sync)
 
 
 class Topics:

@@ -9,11 +9,20 @@ from sendtrail_cli.options import Json
 from sendtrail_cli.output import note, plain, print_columns, print_json
 
 
-def init(as_json: Json = False) -> None:
+def init(
+    only_print: Annotated[
+        bool,
+        typer.Option("--print", help="Only list the topics, ACLs and grants, for others to make."),
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Create or migrate the tables and topics."""
     from sendtrail.environment import load_settings
     from sendtrail_ops.init import initialise
 
+    if only_print:
+        _print_needs(as_json=as_json)
+        return
     result = asdict(initialise(load_settings()))
     if as_json:
         print_json(result)
@@ -23,6 +32,18 @@ def init(as_json: Json = False) -> None:
     if acls:
         note("Kafka lets us make no ACLs. To keep others out of the topics, make these:")
         note("\n".join(f"  kafka-acls.sh {options}" for options in acls))
+
+
+def _print_needs(*, as_json: bool) -> None:
+    from sendtrail.environment import load_settings
+    from sendtrail_ops.needs import list_needs
+
+    for number, (remark, needs) in enumerate(list_needs(load_settings()).items()):
+        if as_json:
+            for need in needs:
+                print_json(need)
+        else:
+            print("\n" * bool(number) + remark, *(need["command"] for need in needs), sep="\n")
 
 
 def doctor(as_json: Json = False) -> None:

@@ -1,6 +1,7 @@
 """The access rules that Sendtrail wants in Kafka."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +15,13 @@ Resource = Literal[
     "TOPIC", "GROUP", "TRANSACTIONAL_ID", "BROKER"
 ]  # librdkafka's BROKER: the cluster
 NAMED_RESOURCES: tuple[Resource, ...] = ("TOPIC", "GROUP", "TRANSACTIONAL_ID")
+NEEDED_RIGHTS: tuple[tuple[str, Resource], ...] = (
+    ("READ", "TOPIC"),
+    ("WRITE", "TOPIC"),
+    ("DESCRIBE_CONFIGS", "TOPIC"),
+    ("READ", "GROUP"),
+    ("WRITE", "TRANSACTIONAL_ID"),
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ class Acl:
         return shlex.join(
             [
                 *("--add", f"--{self.permission.lower()}-principal", self.principal),
-                *("--operation", self.operation.title()),
+                *("--operation", self.operation.title().replace("_", "")),
                 *(["--cluster"] if self.resource == "BROKER" else target),
             ]
         )
@@ -84,10 +92,17 @@ def prefix_acls(settings: Settings, principals: list[str]) -> list[Acl]:
     ]
 
 
+def acls_by_hand(settings: Settings, rights: Sequence[tuple[str, Resource]]) -> list[Acl]:
+    """Return the services' ACLs for an operator to make, with a placeholder if we know no name."""
+    return [
+        Acl(principal, operation, resource, f"{settings.topic_prefix}.", "PREFIXED")
+        for principal in service_principals(settings) or ["User:SERVICES"]
+        for operation, resource in rights
+    ]
+
+
 def prefix_acls_by_hand(settings: Settings) -> list[str]:
-    """Spell the services' ACLs for an operator to make, with a placeholder if we know no name."""
-    principals = service_principals(settings) or ["User:SERVICES"]
-    return [acl.as_options() for acl in prefix_acls(settings, principals)]
+    return [acl.as_options() for acl in acls_by_hand(settings, NEEDED_RIGHTS)]
 
 
 def group_prefix(topic: str) -> str:

@@ -1,6 +1,7 @@
 """The loop that all consumers share, seen through the archiver and the router."""
 
 import json
+import sys
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
@@ -176,3 +177,23 @@ def test_of_two_replicas_with_one_instance_id_the_older_exits(deployment):
     deployment.start("archiver.first")
     deployment.await_end("archiver")
     assert "out of its group" in deployment.log("archiver")
+
+
+HANGING_ARCHIVER = """
+import threading
+from sendtrail.consuming import loop
+from sendtrail import running
+from sendtrail_archiver.service import Archiver
+from sendtrail_cli.main import main
+
+loop.STUCK_SECONDS, running._STUCK_CHECKS = 1, 1
+Archiver.start = lambda *_: threading.Event().wait()
+main()
+"""
+
+
+@pytest.mark.slow
+def test_a_consumer_that_hangs_says_where_and_exits(deployment):
+    deployment.start("archiver", launcher=[sys.executable, "-c", HANGING_ARCHIVER], wait=False)
+    deployment.await_end("archiver")
+    assert '"event": "stuck"' in deployment.log("archiver")

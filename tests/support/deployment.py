@@ -41,6 +41,15 @@ SENDTRAIL = [sys.executable, "-m", "sendtrail_cli"]
 FAULTY_ROUTER = [sys.executable, str(Path(__file__).with_name("faulty_router.py"))]
 
 
+def ignore_own_settings():
+    """The developer's own must never lead a test to a real installation."""
+    for name in list(os.environ):
+        if name.startswith(("SENDTRAIL_", "RESEND_")):
+            del os.environ[name]
+    os.environ["SENDTRAIL_ENV_FILE"] = os.devnull
+    os.environ["RESEND_API_URL"] = "http://127.0.0.1:9"
+
+
 class Observer:
     """Looks at any installation from outside."""
 
@@ -269,7 +278,7 @@ class Deployment(Observer):
         self.settle("router-replay")
         return result
 
-    def make_account(self):
+    def make_account(self, rights=True):
         """Make a Kafka account that may use this installation's names and manage nothing.
 
         Returns the settings that sign in with it.
@@ -277,7 +286,8 @@ class Deployment(Observer):
         scram = admin.ScramCredentialInfo(admin.ScramMechanism.SCRAM_SHA_512, 4096)
         account = admin.UserScramCredentialUpsertion(self.name, scram, b"password")
         self.admin.alter_user_scram_credentials([account])[self.name].result()
-        self.grant(*prefix_acls(self.settings, [f"User:{self.name}"]))
+        if rights:
+            self.grant(*prefix_acls(self.settings, [f"User:{self.name}"]))
         return kafka_variables({"sasl.username": self.name, "sasl.password": "password"})
 
     def grant(self, *acls):

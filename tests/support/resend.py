@@ -19,8 +19,8 @@ REPLAY = "POST /webhooks/{id}/events/{event_id}/replay"
 
 
 class Resend:
-    def __init__(self):
-        listener = socket.create_server(("127.0.0.1", 0))
+    def __init__(self, port=0):
+        listener = socket.create_server(("127.0.0.1", port))
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.variables = {"RESEND_API_URL": self.url, "RESEND_API_KEY": KEY}
         self.ours = None

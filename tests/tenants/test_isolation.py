@@ -213,7 +213,7 @@ def check_unmanaged(deployment):
 
 def test_where_we_may_manage_no_accounts_routing_works_and_the_acls_are_printed(blank):
     blank.variables |= blank.make_account()
-    assert len(blank.report("init")[0]["acls_to_make"]) == 3
+    assert len(blank.report("init")[0]["acls_to_make"]) == 5
     check_unmanaged(blank)
     assert [result for result, _ in doctor(blank)] == ["warning"]
 

@@ -39,7 +39,13 @@ class Output:
                 "linger.ms": 1000,  # it is flushed, so each partition gets one full batch
                 "retry.backoff.ms": 10,
             },
-            required={"transactional.id": self._id, "on_delivery": self._on_delivery},
+            required={
+                "transactional.id": self._id,
+                "on_delivery": self._on_delivery,
+                # Once the client has bootstrapped anew, sending offsets hangs past any timeout.
+                # The producer that follows a failure begins with the bootstrap servers anyway.
+                "metadata.recovery.strategy": "none",
+            },
         )
         producer.init_transactions(_TIMEOUT)
         self._producer = producer

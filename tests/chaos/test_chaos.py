@@ -1,0 +1,49 @@
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.chaos.rig import Rig
+from tests.chaos.run import run
+from tests.chaos.servers import Servers
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), pytest.mark.xdist_group("cluster")]
+
+SABOTAGED = [sys.executable, str(Path(__file__).with_name("sabotage.py"))]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with closing(Servers(tmp_path_factory.mktemp("cluster"), seed=1)) as servers:
+        yield servers.start_all()
+
+
+def test_a_short_run_breaks_no_guarantee(cluster, tmp_path):
+    faults = ["kill router", "kill leader", "cut kafka", "kill postgres", "restore postgres"]
+    with closing(Rig(cluster, tmp_path)) as rig:
+        verdict = run(rig.set_up(), lambda *_: faults, seed=1, events=5000, rate=100)
+        assert verdict.violations == {}
+        assert verdict.ledger.gaps
+        assert verdict.ledger.accepted.keys() - verdict.ledger.written_off
+
+        # `init` and the router chose this by themselves.
+        deployment = rig.deployment
+        topics = [t for t in deployment.cluster.partition_counts() if t.startswith(deployment.name)]
+        assert {deployment.cluster.replica_counts()[topic] for topic in topics} == {3}
+        configs = deployment.cluster.configs(topics).values()
+        assert {config["min.insync.replicas"] for config in configs} == {"2"}
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "faults", "breach"),
+    [
+        ("no dedupe", [], "routed twice"),
+        ("early 200", ["kill gateways cut off from kafka"], "acknowledged but not archived"),
+    ],
+)
+def test_the_checker_can_fail(cluster, tmp_path, monkeypatch, sabotage, faults, breach):
+    monkeypatch.setenv("SABOTAGE", sabotage)
+    with closing(Rig(cluster, tmp_path, SABOTAGED)) as rig:
+        verdict = run(rig.set_up(replicas=1), lambda *_: faults, seed=1, events=500, rate=200)
+    assert breach in verdict.violations
