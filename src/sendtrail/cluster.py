@@ -8,6 +8,7 @@ from datetime import datetime
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
+    OFFSET_INVALID,
     ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
@@ -216,7 +217,11 @@ class Cluster:
             return {}
         with self.explaining(next(iter(wanted)).topic):
             asked = self.admin.list_offsets(wanted, request_timeout=self._timeout)
-            return {(p.topic, p.partition): answer.result().offset for p, answer in asked.items()}
+            found = {(p.topic, p.partition): answer.result().offset for p, answer in asked.items()}
+            # The client gives this, and no error, for a partition whose leader it cannot ask.
+            if OFFSET_INVALID in found.values():
+                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+        return found
 
     @contextmanager
     def explaining(self, topic: str | None = None) -> Iterator[None]:

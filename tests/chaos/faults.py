@@ -104,6 +104,7 @@ class Faults:
     def kill_postgres(self):
         self._servers.kill(self._servers.postgres)
         self._await_acknowledgements()  # The gateway needs only Kafka.
+        time.sleep(self._dice.uniform(0, 5))
         self._servers.start(self._servers.postgres)
 
     def roll_brokers(self):

@@ -109,7 +109,7 @@ def test_an_event_whose_claimed_record_was_cleaned_away_is_routed_once(deploymen
     deployment.clean_away((0, 4), nudge=lambda: deployment.produce(hooks[-1:], partition=0))
 
     deployment.start("router", wait=False)
-    await_damage(deployment, "cleaner")
+    await_damage(deployment, "cleaned away")
     repair(deployment, "--routing-only")
     deployment.assert_routed_once(hooks)
 

@@ -133,6 +133,7 @@ def test_a_raw_topic_made_anew_is_read_from_its_start(deployment):
     deployment.assert_routed_once(old + new)
 
 
+@pytest.mark.slow
 def test_a_position_past_the_end_of_the_log_skips_nothing(deployment):
     deployment.start("archiver")
     deployment.stop("archiver")

@@ -1,8 +1,10 @@
 """Writing a batch's records and offsets to Kafka in one transaction."""
 
+import threading
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -30,8 +32,7 @@ class Output:
         self._failure: KafkaError | None = None
 
     def open(self) -> None:
-        if self._producer is not None:
-            return
+        self._producer = None
         producer = make_producer(
             self._settings,
             defaults={
@@ -39,13 +40,7 @@ class Output:
                 "linger.ms": 1000,  # it is flushed, so each partition gets one full batch
                 "retry.backoff.ms": 10,
             },
-            required={
-                "transactional.id": self._id,
-                "on_delivery": self._on_delivery,
-                # Once the client has bootstrapped anew, sending offsets hangs past any timeout.
-                # The producer that follows a failure begins with the bootstrap servers anyway.
-                "metadata.recovery.strategy": "none",
-            },
+            required={"transactional.id": self._id, "on_delivery": self._on_delivery},
         )
         producer.init_transactions(_TIMEOUT)
         self._producer = producer
@@ -85,6 +80,27 @@ class Output:
             except BufferError:
                 producer.flush(_TIMEOUT)
                 producer.produce(record.topic, record.value, record.key, headers=record.headers)
-        # The broker refuses these if the partitions have gone to another router meanwhile.
-        producer.send_offsets_to_transaction(batch.next_offsets, batch.group_metadata, _TIMEOUT)
+        _send_offsets(producer, batch)
         return results
+
+
+def _send_offsets(producer: Producer, batch: Batch) -> None:
+    """The broker refuses them if the partitions have gone to another router meanwhile.
+
+    The client ignores its timeout once the group's coordinator, as it remembers it, has left the
+    cluster. So the call has a thread of its own, which can be left behind: it commits nothing.
+    """
+    sent = Future[None]()
+
+    def send() -> None:
+        try:
+            producer.send_offsets_to_transaction(batch.next_offsets, batch.group_metadata, _TIMEOUT)
+            sent.set_result(None)
+        except Exception as error:
+            sent.set_exception(error)
+
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        sent.result(_TIMEOUT)
+    except TimeoutError:
+        raise KafkaException(KafkaError(KafkaError._WAIT_COORD)) from None

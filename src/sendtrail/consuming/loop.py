@@ -1,5 +1,6 @@
 """The loop: gather a batch, hand it to the stage, and after any failure go back and try again."""
 
+import math
 import time
 from datetime import UTC, datetime
 
@@ -29,6 +30,7 @@ log = structlog.get_logger()
 _GATHER_FACTOR, _LONGEST_GATHER = 2, 1.0
 _FEWEST_RECORDS, _MOST_RECORDS = 100, 16_000
 _SURVEY_SECONDS = 1.0
+_DOUBT_SECONDS = 11.0  # longer than a client keeps its list of leaders
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _EXPECTED_FAILURES = (KafkaException, psycopg.OperationalError, SendtrailError)
 
@@ -51,6 +53,7 @@ class BatchLoop:
         self._pause = _FIRST_PAUSE
         self._turned_at = time.monotonic()
         self._retry_at = self._survey_at = 0.0
+        self._doubted_at = math.inf
         self._upkeep = Chore(stage.upkeep)
 
     def is_alive(self) -> bool:
@@ -119,6 +122,7 @@ class BatchLoop:
             # The ends are fetched after the positions, which therefore cannot have passed them.
             starts = self._cluster.starts(self._topic, partitions)
             topic = self._cluster.state_of(self._topic)
+            self._doubt(any(at.next_offset > topic.ends[p] for p, at in stored.items()))
             for partition, position in stored.items():
                 fit_to_log(
                     db,
@@ -136,6 +140,15 @@ class BatchLoop:
         offsets = {partition: position.next_offset for partition, position in stored.items()}
         self._reader.read_from(offsets)
         log.info("reading", topic=self._topic, offsets=offsets)
+
+    def _doubt(self, is_past_the_end: bool) -> None:
+        """A broker that has not heard of its successor gives an old end. Give it time to."""
+        if not is_past_the_end:
+            self._doubted_at = math.inf
+            return
+        self._doubted_at = min(self._doubted_at, time.monotonic())
+        if time.monotonic() - self._doubted_at < _DOUBT_SECONDS:
+            raise SendtrailError(f"{self._topic} seems to have lost its end.")
 
     def _refuse_if_damaged(self, db: Database) -> None:
         damage = positions.read_damage(db, self._stage.name)

@@ -14,7 +14,7 @@ from sendtrail.database import Database
 log = structlog.get_logger()
 
 _UNCLAIMED = "The database was restored, or the router's offsets in Kafka were moved."
-_CLEANED = "Kafka's cleaner has removed a record that the router had claimed."
+_GONE = "Kafka has cleaned away or lost a record that the router had claimed."
 
 
 def fit_to_log(
@@ -30,6 +30,8 @@ def fit_to_log(
     """Bring a stored position within what Kafka has, and never silently."""
     start, end = starts[partition], topic.ends[partition]
     if stored.next_offset > end:
+        if stored.claimed_to > stored.next_offset:
+            positions.note_damage(db, stored.id, _GONE)
         log.error("log_truncated", partition=partition, position=stored.next_offset, end=end)
         metrics.truncations.inc()
         positions.start_over(db, stored.id, start)
@@ -43,6 +45,8 @@ def fit_to_log(
         next_offset = committed[partition]
         positions.advance(db, {stored.id: next_offset})
     if next_offset < start:
+        if stored.claimed_to > next_offset:
+            positions.note_damage(db, stored.id, _GONE)
         log.error("records_lost", partition=partition, count=start - next_offset)
         positions.skip_lost(db, stored.id, start)
 
@@ -64,6 +68,6 @@ class Unsettled:
                 self._due[place.partition] = range(passed.stop, due.stop)
                 offsets = {raw.offset for raw in batch.events if raw.partition == place.partition}
                 if not offsets.issuperset(passed):
-                    positions.note_damage(db, batch.position_ids[place.partition], _CLEANED)
+                    positions.note_damage(db, batch.position_ids[place.partition], _GONE)
                     return False
         return True
