@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ from sendtrail.formats import decode_record
 from sendtrail.scanning import scan
 from tests.chaos.rig import SLO, patiently
 
+_ALARM = re.compile(r'Traceback|"(log_truncated|records_lost|topic_replaced|topic_refused)"')
 _UNSETTLED = "SELECT count(*) FROM sendtrail.outgoing WHERE state IN ('queued', 'held', 'sending')"
 _UNKNOWN = "SELECT id FROM sendtrail.messages WHERE state = 'unknown' AND reason = 'restored'"
 
@@ -44,12 +46,22 @@ def violations(rig, ledger):
     hooks = [*ledger.events, *_emitted(rig)]
     found = {
         "wrong answer": ledger.wrong_answers,
+        "alarm in a log": _alarms(rig),
         **_in_archive(rig.deployment, hooks),
         **_on_topics(rig.deployment, hooks),
         **_in_gaps(rig.deployment, ledger),
         **_in_mail(rig, ledger),
     }
     return {breach: sorted(examples) for breach, examples in found.items() if examples}
+
+
+def _alarms(rig):
+    return [
+        f"{log.stem}: {line[-300:]}"
+        for log in rig.folder.glob("logs/*.log")
+        for line in log.read_text().splitlines()
+        if _ALARM.search(line)
+    ]
 
 
 def _in_archive(deployment, hooks):
