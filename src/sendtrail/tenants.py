@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
+from datetime import datetime
 
 from sendtrail.database import Database, take_turn, transaction
 from sendtrail.settings import Format
@@ -71,23 +72,24 @@ def ownerships(db: Database) -> list[Ownership]:
     return [Ownership(*row) for row in db.execute(query)]
 
 
-def own(db: Database, tenant: str, domain: str) -> None:
+def own(db: Database, tenant: str, domain: str, at: datetime | None) -> None:
     db.execute(
         """
-        INSERT INTO sendtrail.domains (domain, tenant, since) VALUES (%s, %s, clock_timestamp())
+        INSERT INTO sendtrail.domains (domain, tenant, since)
+        VALUES (%s, %s, least(%s, clock_timestamp()))
         ON CONFLICT (domain, tenant) WHERE until IS NULL DO NOTHING
         """,
-        [domain, tenant],
+        [domain, tenant, at],
     )
 
 
-def disown(db: Database, tenant: str, domain: str | None = None) -> bool:
+def disown(db: Database, tenant: str, domain: str | None, at: datetime | None) -> bool:
     """End the tenant's ownership of one domain, or of all. Return whether there was any."""
     ended = db.execute(
         """
-        UPDATE sendtrail.domains SET until = clock_timestamp()
+        UPDATE sendtrail.domains SET until = least(%s, clock_timestamp())
         WHERE tenant = %s AND domain = coalesce(%s, domain) AND until IS NULL
         """,
-        [tenant, domain],
+        [at, tenant, domain],
     )
     return ended.rowcount > 0

@@ -54,6 +54,9 @@ class Topics:
     def of_route(self, route: str) -> str:
         return self.route_prefix + topic_safe(route)
 
+    def is_tenants(self, topic: str) -> bool:
+        return topic.startswith(self.tenant_prefix) and "." not in topic[len(self.tenant_prefix) :]
+
     def group_of(self, consumer: str) -> str:
         return f"{self._settings.topic_prefix}.{consumer}"
 

@@ -1,10 +1,11 @@
 from dataclasses import asdict
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sendtrail_cli.connecting import connected
-from sendtrail_cli.options import DeleteData, FormatChoice, Json, Limit
+from sendtrail_cli.options import DeleteData, FormatChoice, Json, Limit, time_option
 from sendtrail_cli.output import note, plain, print_json, print_listing
 from sendtrail_cli.replay import carry_out
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Tenants, their topics and their accounts.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="The value of the tenant's tag.")]
+AsOf = Annotated[datetime | None, time_option("After a restore, when its domains had changed")]
 
 
 @app.command()
@@ -32,6 +34,7 @@ def add(
             "--close-cluster", help="End allow.everyone.if.no.acl.found for all accounts."
         ),
     ] = False,
+    as_of: AsOf = None,
     as_json: Json = False,
 ) -> None:
     """Make a tenant's topic and account, and print its settings."""
@@ -48,6 +51,7 @@ def add(
             format=format,
             empty_topic=rebuild,
             close_cluster=close_cluster,
+            as_of=as_of,
         )
         _print_handover(handover, as_json=as_json)
         if rebuild:
@@ -76,12 +80,14 @@ def rotate(name: Name, as_json: Json = False) -> None:
 
 
 @app.command()
-def remove(name: Name, delete_data: DeleteData = False, as_json: Json = False) -> None:
+def remove(
+    name: Name, delete_data: DeleteData = False, as_of: AsOf = None, as_json: Json = False
+) -> None:
     """Cut a tenant off, and route nothing more to it."""
     from sendtrail_ops.tenants import remove_tenant
 
     with connected() as (db, settings):
-        tenant = remove_tenant(db, settings, name, delete_data=delete_data)
+        tenant = remove_tenant(db, settings, name, delete_data=delete_data, as_of=as_of)
     if as_json:
         print_json({"name": name, "closed_account": tenant.account, "topic_deleted": delete_data})
         return
@@ -91,12 +97,12 @@ def remove(name: Name, delete_data: DeleteData = False, as_json: Json = False) -
 
 
 @app.command()
-def disown(name: Name, domain: str) -> None:
+def disown(name: Name, domain: str, as_of: AsOf = None) -> None:
     """End a tenant's ownership of a domain, for events received from now on."""
     from sendtrail_ops.tenants import disown_domain
 
     with connected() as (db, _):
-        disown_domain(db, name, domain)
+        disown_domain(db, name, domain, as_of)
 
 
 def _print_handover(handover: "Handover", *, as_json: bool) -> None:

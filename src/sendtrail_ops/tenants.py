@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from sendtrail import tenants
 from sendtrail.cluster import Cluster
@@ -63,6 +64,7 @@ def add_tenant(
     format: Format | None = None,
     empty_topic: bool = False,
     close_cluster: bool = False,
+    as_of: datetime | None = None,
 ) -> Handover:
     """Make or complete a tenant. Safe to repeat: what it has already is kept."""
     if not name or storable(name) != name:
@@ -84,7 +86,7 @@ def add_tenant(
         tenant = replace(tenant, format=format or tenant.format, removed=False)
         tenants.save(db, tenant)
         for domain in domains:
-            tenants.own(db, name, domain)
+            tenants.own(db, name, domain, as_of)
     notes = [
         f"{owned.domain} also belongs to {owned.tenant}, so its untagged events are unrouted."
         for owned in tenants.ownerships(db)
@@ -113,7 +115,9 @@ def rotate_tenant(db: Database, settings: Settings, name: str) -> Handover:
     return _issue_account(db, settings, tenant, close_cluster=False)
 
 
-def remove_tenant(db: Database, settings: Settings, name: str, *, delete_data: bool) -> Tenant:
+def remove_tenant(
+    db: Database, settings: Settings, name: str, *, delete_data: bool, as_of: datetime | None = None
+) -> Tenant:
     """Stop routing to the tenant and cut it off. Return it as it was."""
     tenant = _existing(db, name)
     if tenant.account:
@@ -122,16 +126,16 @@ def remove_tenant(db: Database, settings: Settings, name: str, *, delete_data: b
         if not (tenant.removed or tenants.replace_account(db, tenant, None)):
             raise _changed_meanwhile(name)
         tenants.save(db, replace(tenant, account=None, removed=True))
-        tenants.disown(db, name)
+        tenants.disown(db, name, None, as_of)
         revoke_keys_of(db, name)
     if delete_data:
         _delete_topic(db, settings, name)
     return tenant
 
 
-def disown_domain(db: Database, name: str, domain: str) -> None:
+def disown_domain(db: Database, name: str, domain: str, as_of: datetime | None) -> None:
     with changing_rules(db):
-        if not tenants.disown(db, _existing(db, name).name, normal_domain(domain)):
+        if not tenants.disown(db, _existing(db, name).name, normal_domain(domain), as_of):
             raise SendtrailError(f"{name} does not own {domain}.")
 
 

@@ -65,8 +65,8 @@ def _alarms(rig):
 
 
 def _in_archive(deployment, hooks):
-    rows = deployment.sql("SELECT event_id, sha256(body), source FROM sendtrail.events")
-    archived = Counter(event_id for event_id, *_ in rows)
+    rows = deployment.sql("SELECT event_id, sha256(body), source, tenant FROM sendtrail.events")
+    archived = {event_id: tenant for event_id, *_, tenant in rows}
     digests = {hook.event_id: hashlib.sha256(hook.body).digest() for hook in hooks}
     [[counted]] = deployment.sql(
         "SELECT sum(events) FROM sendtrail.event_counts WHERE grain = 'day' AND of_all"
@@ -74,26 +74,34 @@ def _in_archive(deployment, hooks):
     return {
         "archived but never signed": archived.keys() - digests.keys(),
         "acknowledged but not archived": digests.keys() - archived.keys(),
-        "archived twice": [event_id for event_id, count in archived.items() if count > 1],
+        "archived for another tenant": [
+            hook.event_id
+            for hook in hooks
+            if archived.get(hook.event_id) not in (None, _tenant(hook))
+        ],
         "archived with other bytes": [
             event_id
-            for event_id, digest, source in rows
+            for event_id, digest, source, _ in rows
             if source == "webhook" and digest != digests.get(event_id, digest)
         ],
-        "miscounted": [f"{counted} of {len(rows)}"] * (counted != len(rows)),
+        "counted twice or never": [f"{counted} of {len(rows)}"] * (counted != len(rows)),
     }
+
+
+def _tenant(hook):
+    return json.loads(hook.body)["data"]["tags"]["tenant_id"]
 
 
 def _on_topics(deployment, hooks):
     topics, cluster = deployment.topics, deployment.cluster
-    expected = {
-        (topics.of_tenant(json.loads(hook.body)["data"]["tags"]["tenant_id"]), hook.event_id)
-        for hook in hooks
-    }
+    expected = {(topics.of_tenant(_tenant(hook)), hook.event_id) for hook in hooks}
     outputs = [t for t in cluster.partition_counts() if t.startswith(topics.output_prefixes)]
     firsts = cluster.beginnings([*outputs, topics.unrouted, topics.dead])
     routed = Counter(
-        (record.topic(), decode_record(record).event_id)
+        (
+            record.topic(),
+            record.key() if record.topic() == topics.dead else decode_record(record).event_id,
+        )
         for record in scan(deployment.settings, firsts)
     )
     return {

@@ -1,7 +1,10 @@
 """The faults. Each breaks something under load, and puts it back."""
 
+import os
 import signal
+import subprocess
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -12,11 +15,15 @@ from tests.chaos.rig import PATIENCE, patiently
 from tests.chaos.servers import MOST_REPLICAS, kill_with_children
 from tests.chaos.traffic import TENANTS
 from tests.support import backups
-from tests.support.deployment import FAULTY_ROUTER
+from tests.support.deployment import FAULTY_ROUTER, SENDTRAIL
 from tests.support.waiting import wait_for
 
 # Past a group's session, a transaction's timeout, a batch's lease and Postgres's patience.
 _FROZEN_SECONDS = 17
+_WORK_IN_HAND = {
+    "router": "SELECT id, next_offset FROM sendtrail.positions WHERE claimed_to > next_offset",
+    "sender": "SELECT id, tries FROM sendtrail.batches WHERE next_try_at > now() + interval '8 s'",
+}
 
 
 class Faults:
@@ -41,11 +48,12 @@ class Faults:
             "freeze router": (partial(self.freeze, "router"), 4),
             "freeze dispatcher": (partial(self.freeze, "sender"), 4),
             **{f"cut {kind}": (partial(self.cut, kind), 4) for kind in KINDS},
-            "add or remove replica": (self.rescale, 7),
+            "add or remove replica": (self.rescale, 5),
             "add partition": (self.add_partition, 2),
             "expire offsets": (self.expire_offsets, 1),
             "restore postgres": (self.restore, 2),
             "clean claimed record": (self.clean_claimed, 1),
+            "repair needlessly": (self.repair_needlessly, 2),
         }
 
     def kill(self, service):
@@ -118,12 +126,19 @@ class Faults:
             self._rig.start(name)
 
     def freeze(self, service):
-        name = self._pick(service)
-        # An idle process holds nothing that it could wake up with.
-        is_at_work = self._is_calling_resend if service == "sender" else self._has_claimed
+        name, work = self._pick(service), _WORK_IN_HAND[service]
+
+        def is_caught_at_work():
+            if not (in_hand := set(self._deployment.sql(work))):
+                return False
+            self._deployment.signal(name, signal.SIGSTOP)
+            time.sleep(1)  # for the other replicas to finish theirs
+            if in_hand & set(self._deployment.sql(work)):
+                return True
+            return self._deployment.signal(name, signal.SIGCONT)
+
         self._rig.await_flow()
-        patiently(is_at_work)
-        self._deployment.signal(name, signal.SIGSTOP)
+        patiently(is_caught_at_work)
         time.sleep(_FROZEN_SECONDS)
         self._deployment.signal(name, signal.SIGCONT)
 
@@ -169,19 +184,34 @@ class Faults:
 
     def clean_claimed(self):
         self._rig.stop(*(names := self._rig.named("router")))
-        self._rig.start(names[0], launcher=[*FAULTY_ROUTER, "claimed", "SIGKILL"], wait=False)
-        self._deployment.await_end(names[0])
+        event_id, partition, offset = wait_for(partial(self._die_with_a_claim, names[0]), PATIENCE)
+        ours = {hook.event_id: hook for hook in list(self._ledger.events)}
+        self._deployment.produce([ours[event_id]], partition=partition)
+        self._deployment.clean_away((partition, offset))
+        self._rig.start(*names, wait=False)
+        self._repair("--routing-only")
+
+    def repair_needlessly(self):
+        """Kill it at any point, and run it again."""
+        environment = os.environ | self._deployment.variables
+        command = [*SENDTRAIL, "repair", "--yes", "--routing-only", "--since", "1m"]
+        self._rig.await_flow()
+        with suppress(subprocess.TimeoutExpired):
+            seconds = self._dice.uniform(1, 10)
+            subprocess.run(command, env=environment, capture_output=True, timeout=seconds)
+        subprocess.run(command, env=environment, capture_output=True, check=True)
+
+    def _die_with_a_claim(self, name):
+        """Return an unsettled claim on one of the ledger's events, if there is one."""
+        self._rig.start(name, launcher=[*FAULTY_ROUTER, "claimed", "SIGKILL"], wait=False)
+        self._deployment.await_end(name)
         claimed = self._deployment.sql("""
             SELECT event_id, partition, record_offset FROM sendtrail.claims
             JOIN sendtrail.positions ON id = position_id
             WHERE consumer = 'router' AND record_offset >= next_offset
         """)
-        ours = {hook.event_id: hook for hook in list(self._ledger.events)}
-        event_id, partition, offset = next(claim for claim in claimed if claim[0] in ours)
-        self._deployment.produce([ours[event_id]], partition=partition)
-        self._deployment.clean_away((partition, offset))
-        self._rig.start(*names, wait=False)
-        self._repair("--routing-only")
+        ours = {hook.event_id for hook in list(self._ledger.events)}
+        return next((claim for claim in claimed if claim[0] in ours), None)
 
     def _repair(self, *options):
         needs_repair = partial(self._deployment.metric, metric="consumer_needs_repair")
@@ -199,13 +229,6 @@ class Faults:
     def _await_acknowledgements(self):
         enough = len(self._ledger.events) + 100
         wait_for(lambda: len(self._ledger.events) > enough, PATIENCE)
-
-    def _has_claimed(self):
-        query = "SELECT 1 FROM sendtrail.positions WHERE claimed_to > next_offset"
-        return self._deployment.sql(query)
-
-    def _is_calling_resend(self):
-        return self._deployment.sql("SELECT 1 FROM sendtrail.batches")
 
     def _pick(self, service):
         return self._dice.choice(self._rig.named(service))

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from sendtrail_sandbox.model import Email, Webhook
+from tests.chaos.checker import violations
 from tests.chaos.rig import Rig
 from tests.chaos.run import run
 from tests.chaos.servers import Servers
@@ -33,6 +35,25 @@ def test_a_short_run_breaks_no_guarantee(cluster, tmp_path):
         assert {deployment.cluster.replica_counts()[topic] for topic in topics} == {3}
         configs = deployment.cluster.configs(topics).values()
         assert {config["min.insync.replicas"] for config in configs} == {"2"}
+
+        check_that_each_wrong_would_show(rig, verdict.ledger)
+
+
+def check_that_each_wrong_would_show(rig, ledger):
+    rig.resend.do(
+        lambda: rig.resend.account.sent.add(Email(rig.resend.account.sent.oldest().request))
+    )
+    ledger.accepted["order-0-unsent"] = ["id"]
+    ledger.gaps.pop()
+    ledger.gaps.add(("an email", "no_outcome"))
+    moved = ledger.events.pop()
+    ledger.events.append(Webhook(moved.event_id, moved.body.replace(b"shop-", b"other-")))
+    ledger.events.pop(0)
+    assert violations(rig, ledger).keys() == {
+        *("sent twice", "accepted but not sent", "false gap", "gap not reported"),
+        *("on a wrong topic", "not on its tenant's topic", "archived but never signed"),
+        *("archived for another tenant", "archived with other bytes"),
+    }
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,19 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import OFFSET_END, ConsumerGroupTopicPartitions, TopicPartition
 
 from sendtrail.database import connect
 from sendtrail.formats import format_of
-from sendtrail_ops.repair import repairing
+from sendtrail.kafka import make_producer
+from sendtrail_ops.repair.examining import examine
+from sendtrail_ops.repair.mending import mend
+from sendtrail_ops.services import PIPELINE
 from tests.support.backups import back_up, restore
 from tests.support.deployment import FAULTY_ROUTER
 from tests.support.sender import Application
 from tests.support.waiting import wait_for
-from tests.support.webhooks import email_event, webhook
+from tests.support.webhooks import Load, email_event, webhook
 
 pytestmark = pytest.mark.slow
 
@@ -68,36 +71,86 @@ def test_after_a_restore_the_router_waits_and_then_repeats_nothing(deployment, t
     assert not deployment.metric("router", "consumer_needs_repair")
 
 
-def test_what_moved_offsets_skipped_is_routed_once_even_if_a_repair_is_cut_short(deployment):
-    deployment.start("archiver")
-    long_ago = datetime.now(UTC) - timedelta(days=15)
-    deployment.produce([email_event()], received_at=long_ago, partition=0)
-    deployment.produce(hooks := emails(40), partition=0)
-    place = TopicPartition(deployment.topics.raw, 0, 31)
+def skip_to(deployment, offset):
+    place = TopicPartition(deployment.topics.raw, 0, offset)
     moved = ConsumerGroupTopicPartitions(deployment.topics.group_of("router"), [place])
     [done] = deployment.admin.alter_consumer_group_offsets([moved]).values()
     done.result()
+
+
+def test_what_moved_offsets_skipped_is_routed_once_even_if_a_repair_is_cut_short(deployment):
+    deployment.start("archiver")
+    deployment.make_topic(brief := deployment.topics.of_tenant("brief"))
+    deployment.configure_topic(brief, {"retention.ms": "3600000"})
+    earlier = datetime.now(UTC) - timedelta(hours=2)
+    hooks = emails(40)
+    deployment.produce([email_event(tenant="brief"), *hooks], received_at=earlier, partition=0)
+    skip_to(deployment, 31)
     deployment.start("router", wait=False)
     await_damage(deployment, "moved")
-
-    assert deployment.report("repair", "--dry-run")[0]["lacking"] == 30
+    [plan] = deployment.report("repair", "--dry-run")
+    assert (plan["lacking"], plan["waiting"], plan["too_old"]) == (30, 10, 1)
+    deployment.stop("router")
 
     def interrupt(_count):
         raise KeyboardInterrupt
 
-    with (
-        connect(deployment.settings) as db,
-        suppress(KeyboardInterrupt),
-        repairing(db, deployment.settings, None) as work,
-    ):
-        work.examine(lambda: None)
-        work.mend(interrupt)
+    with connect(deployment.settings) as db, suppress(KeyboardInterrupt), db.transaction():
+        findings = examine(db, deployment.settings, None, lambda: None)
+        mend(db, deployment.settings, findings, interrupt)
     assert len(deployment.records(deployment.topics.replay)) == 30
-    assert repair(deployment, "--routing-only")["waiting"] == 10
-    deployment.ingest(hooks)
-    # The old one may have come and gone on its topic, for all that anybody can tell.
+    deployment.produce(hooks[:15])
+    assert deployment.report("repair", "--yes", "--routing-only")[0]["lacking"] == 15
+    deployment.start("router")
+    deployment.settle("router", "router-replay")
     deployment.assert_routed_once(hooks)
-    assert repair(deployment, "--since", "1h")["lacking"] == 0
+    assert repair(deployment, "--since", "3h")["lacking"] == 0
+
+
+def test_it_does_a_sound_installation_no_harm(deployment):
+    deployment.start("gateway", *PIPELINE)
+    with Load(deployment.port, most_emails=5000) as load:
+        wait_for(lambda: deployment.metric("router", "consumer_records_total") > 200)
+        repair(deployment)
+    deployment.assert_whole(load.posted)
+
+    trimmed, other = deployment.topics.of_tenant("shop-1"), deployment.topics.of_tenant("shop-2")
+    [done] = deployment.admin.delete_records([TopicPartition(trimmed, 0, OFFSET_END)]).values()
+    done.result()
+    producer = make_producer(deployment.settings, defaults={}, required={})
+    producer.produce(other, b"foreign")
+    assert producer.flush(30) == 0
+    assert repair(deployment)["lacking"] == 0
+
+
+@pytest.mark.accounts
+def test_a_domain_that_changed_hands_after_the_backup_does_not_go_back(deployment, tmp_path):
+    def hand_over(*options):
+        assert deployment.run("tenants", "disown", "old", "d.example", *options).returncode == 0
+        deployment.add_tenant("new", "--domain", "d.example", *options)
+
+    deployment.add_tenant("old", "--domain", "d.example")
+    back_up(deployment, backup := tmp_path / "backup")
+    changed_at = datetime.now(UTC).isoformat()
+    hand_over()
+    hooks = [email_event(tenant=None, **{"from": "a@d.example"}) for _ in range(2)]
+    deployment.start("archiver", "router")
+    deployment.ingest(hooks[:1])
+    restore(deployment, backup)
+    deployment.produce(hooks[1:], partition=0)
+    refusal = deployment.run("repair", "--yes")
+    assert (refusal.returncode, b"now gives to old" in refusal.stderr) == (1, True)
+
+    deployment.stop("archiver")
+    restore(deployment, backup)
+    hand_over("--as-of", changed_at)
+    deployment.start("archiver")
+    repair(deployment)
+    assert deployment.routed_ids() == {
+        deployment.topics.of_tenant("new"): [h.event_id for h in hooks]
+    }
+    deployment.settle("archiver")
+    assert deployment.sql("SELECT DISTINCT tenant FROM sendtrail.events") == [("new",)]
 
 
 def test_an_event_whose_claimed_record_was_cleaned_away_is_routed_once(deployment):
@@ -127,6 +180,7 @@ def test_mail_that_left_after_the_backup_is_not_sent_again(deployment, resend, t
         deployment.report("dispatch", "resume")
         app.await_state(left, "sent")
 
+        assert b"A sender is running" in deployment.run("repair", "--yes").stderr
         deployment.stop("sender")
         restore(deployment, backup)
         app.db = connect(deployment.settings)

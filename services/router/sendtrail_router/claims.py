@@ -7,10 +7,12 @@ same record finds its own claim and is routed, where a set of seen ids would los
 from datetime import datetime, timedelta
 
 from sendtrail.consuming.stage import Batch
-from sendtrail.database import Database, delete_oldest, transaction
+from sendtrail.database import Database, delete_oldest, transaction, try_shared_turn
+from sendtrail.errors import SendtrailError
 from sendtrail.raw import RawEvent
 
 TURN = "claims"  # shared by the routers' batches, and taken alone by `repair`
+REPAIR = "repair"  # the id of its replay
 _CLAIM = """
     INSERT INTO sendtrail.claims AS held (event_id, position_id, record_offset, received_at)
     SELECT * FROM unnest(%b::text[], %b::integer[], %b::bigint[], %b::timestamptz[])
@@ -42,26 +44,40 @@ def claim(db: Database, batch: Batch, ttl: timedelta) -> list[RawEvent]:
 
 
 def ticket(replay_id: str, event_id: str) -> str:
-    """Return what is claimed for an event that a replay brings."""
-    return f"{replay_id} {event_id}"
+    """Return what is claimed for an event that a replay brings. A repair's is no second copy."""
+    return event_id if replay_id == REPAIR else f"{replay_id} {event_id}"
 
 
-def drop_unsettled(db: Database) -> None:
-    db.execute("""
+def share_turn(db: Database) -> None:
+    if not try_shared_turn(db, TURN):
+        raise SendtrailError("`repair` is at work.")
+
+
+def any_other_in(db: Database, position_id: int, offsets: range, known: list[int]) -> bool:
+    """Return whether an unsettled record in this range, other than these, holds a claim."""
+    query = """
+        SELECT FROM sendtrail.claims
+        WHERE position_id = %s AND record_offset >= %s AND record_offset < %s
+          AND record_offset <> ALL(%s::bigint[])
+          AND received_at > coalesce(
+              (SELECT watermark - interval '1 hour' FROM sendtrail.watermarks
+               JOIN sendtrail.positions USING (consumer) WHERE id = %s), '-infinity')
+        LIMIT 1
+    """
+    values = [position_id, offsets.start, offsets.stop, known, position_id]
+    return db.execute(query, values).rowcount > 0
+
+
+def drop_unsettled(db: Database, consumer: str) -> None:
+    query = """
         DELETE FROM sendtrail.claims USING sendtrail.positions
-        WHERE positions.id = position_id AND record_offset >= next_offset
-    """)
+        WHERE consumer = %s AND id = position_id AND record_offset >= next_offset
+    """
+    db.execute(query, [consumer])
 
 
-def replace_since(db: Database, since: datetime, routed: str) -> None:
-    """Make the claims from then on those of a query's ids and times. No record holds a new one."""
-    db.execute(
-        f"""
-        DELETE FROM sendtrail.claims WHERE received_at >= %s AND NOT EXISTS (
-            SELECT FROM ({routed}) AS routed (event_id) WHERE routed.event_id = claims.event_id)
-        """,
-        [since],
-    )
+def add_routed(db: Database, routed: str) -> None:
+    """Claim a query's ids, at its times, for no record."""
     db.execute(f"""
         INSERT INTO sendtrail.claims (position_id, record_offset, event_id, received_at)
         SELECT 0, 0, * FROM ({routed}) AS routed ON CONFLICT DO NOTHING

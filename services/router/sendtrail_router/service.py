@@ -6,8 +6,7 @@ from typing import get_args
 from prometheus_client import Counter
 
 from sendtrail.consuming.stage import Batch, Stage
-from sendtrail.database import Database, connect, transaction, try_shared_turn
-from sendtrail.errors import SendtrailError
+from sendtrail.database import Database, connect, transaction
 from sendtrail.raw import RawEvent
 from sendtrail.rules import RuleBook
 from sendtrail.running import run_stages
@@ -17,6 +16,7 @@ from sendtrail_router.destinations import Destinations
 from sendtrail_router.output import Output
 from sendtrail_router.records import Record, Result
 from sendtrail_router.routing import Routing
+from sendtrail_router.unsettled import Unsettled
 
 _RECORDS = Counter("sendtrail_router_records", "Records, by what they became.", ["topic", "result"])
 _RESULTS = [
@@ -43,9 +43,12 @@ class Router(Stage):
         # Holds the rules still, and `repair` off, while the other connection commits a batch.
         self._rules_db: Database | None = None
         self._settled_partitions: set[int] = set()
+        self._unsettled = Unsettled()
 
     def start(self, db: Database) -> None:
+        claims.share_turn(db)
         self.close()
+        self._unsettled = Unsettled()
         self._rules_db = connect(self._settings)
         self._destinations.forget()
         self._settled_partitions.clear()
@@ -57,8 +60,8 @@ class Router(Stage):
         routable = [raw for raw in batch.events if raw.source != "backfill" or raw.replayed]
         assert self._rules_db
         with transaction(self._rules_db):
-            if not try_shared_turn(self._rules_db, claims.TURN):
-                raise SendtrailError("`repair` is at work.")
+            claims.share_turn(self._rules_db)
+            self._unsettled.check(db, batch)
             claimed = self._claim(db, replace(batch, events=routable))
             if partitions := {raw.partition for raw in batch.events} - self._settled_partitions:
                 strays.forget_unsettled(db, batch)

@@ -13,7 +13,7 @@ from sendtrail.cluster import Cluster
 from sendtrail.consuming import positions
 from sendtrail.consuming.metrics import LoopMetrics
 from sendtrail.consuming.reader import ExpelledError, GroupReader
-from sendtrail.consuming.resuming import Unsettled, fit_to_log
+from sendtrail.consuming.resuming import fit_to_log
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.consuming.watermark import WatermarkTracker
 from sendtrail.database import Database
@@ -47,7 +47,6 @@ class BatchLoop:
         self._db: Database | None = None
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
-        self._unsettled = Unsettled({})
         self._busy_gather = 0.0
         self._batch_limit = _MOST_RECORDS
         self._pause = _FIRST_PAUSE
@@ -92,8 +91,6 @@ class BatchLoop:
             self._survey(db)
 
     def _handle(self, batch: Batch, db: Database) -> None:
-        if not self._unsettled.have_come(db, batch):
-            self._refuse_if_damaged(db)
         started = time.monotonic()
         try:
             self._stage.handle(batch, db)
@@ -110,6 +107,7 @@ class BatchLoop:
         self._pause = _FIRST_PAUSE
 
     def _resume(self, db: Database, partitions: list[int]) -> None:
+        self._refuse_if_damaged(db)
         self._stage.start(db)
         name = self._stage.name
         self._topic_id = self._cluster.state_of(self._topic).id
@@ -122,7 +120,7 @@ class BatchLoop:
             # The ends are fetched after the positions, which therefore cannot have passed them.
             starts = self._cluster.starts(self._topic, partitions)
             topic = self._cluster.state_of(self._topic)
-            self._doubt(any(at.next_offset > topic.ends[p] for p, at in stored.items()))
+            self._doubt(any(at.furthest > topic.ends[p] for p, at in stored.items()))
             for partition, position in stored.items():
                 fit_to_log(
                     db,
@@ -135,7 +133,6 @@ class BatchLoop:
                 )
         self._refuse_if_damaged(db)
         stored = positions.open_positions(db, name, self._topic_id, partitions)
-        self._unsettled = Unsettled(stored)
         self._position_ids = {partition: position.id for partition, position in stored.items()}
         offsets = {partition: position.next_offset for partition, position in stored.items()}
         self._reader.read_from(offsets)
@@ -143,12 +140,10 @@ class BatchLoop:
 
     def _doubt(self, is_past_the_end: bool) -> None:
         """A broker that has not heard of its successor gives an old end. Give it time to."""
-        if not is_past_the_end:
-            self._doubted_at = math.inf
-            return
-        self._doubted_at = min(self._doubted_at, time.monotonic())
-        if time.monotonic() - self._doubted_at < _DOUBT_SECONDS:
+        self._doubted_at = min(self._doubted_at, now := time.monotonic())
+        if is_past_the_end and now - self._doubted_at < _DOUBT_SECONDS:
             raise SendtrailError(f"{self._topic} seems to have lost its end.")
+        self._doubted_at = math.inf
 
     def _refuse_if_damaged(self, db: Database) -> None:
         damage = positions.read_damage(db, self._stage.name)

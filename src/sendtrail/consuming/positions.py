@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -10,6 +10,14 @@ from sendtrail.cluster import TopicState
 from sendtrail.database import Database
 
 Mark = Literal["next_offset", "claimed_to"]
+UNCLAIMED = (
+    "The database was restored, or the router's offsets in Kafka were moved. "
+    "Run `sendtrail repair`, with --routing-only if nothing was restored."
+)
+GONE = (
+    "Kafka has cleaned away or lost a record that the router had claimed. "
+    "Run `sendtrail repair --routing-only`."
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,10 @@ class Position:
     id: int
     next_offset: int
     claimed_to: int
+
+    @property
+    def furthest(self) -> int:
+        return max(self.next_offset, self.claimed_to)
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,20 @@ def open_positions(
     return {partition: Position(*position) for partition, *position in rows}
 
 
+def read_positions(db: Database, consumer: str, topic_id: str) -> dict[int, Position]:
+    query = """
+        SELECT partition, id, next_offset, claimed_to FROM sendtrail.positions
+        WHERE consumer = %s AND topic_id = %s
+    """
+    return {partition: Position(*at) for partition, *at in db.execute(query, [consumer, topic_id])}
+
+
+def read_position(db: Database, position_id: int) -> Position:
+    query = "SELECT id, next_offset, claimed_to FROM sendtrail.positions WHERE id = %s"
+    [row] = db.execute(query, [position_id])
+    return Position(*row)
+
+
 def knows_only_other_topics(db: Database, consumer: str, topic_id: str) -> bool:
     query = "SELECT bool_and(topic_id <> %s) FROM sendtrail.positions WHERE consumer = %s"
     [[only_others]] = db.execute(query, [topic_id, consumer])
@@ -68,15 +94,22 @@ def advance(db: Database, offsets: Mapping[int, int], mark: Mark = "next_offset"
     )
 
 
-def note_damage(db: Database, position_id: int, damage: str) -> None:
-    db.execute("UPDATE sendtrail.positions SET damage = %s WHERE id = %s", [damage, position_id])
+def note_damage(db: Database, seen: Position, damage: str) -> None:
+    """Stop the consumer, unless `repair` has moved the position since it was read."""
+    db.execute(
+        """
+        UPDATE sendtrail.positions SET damage = %s
+        WHERE (id, next_offset, claimed_to) = (%s, %s, %s)
+        """,
+        [damage, *astuple(seen)],
+    )
 
 
 def read_damage(db: Database, consumer: str | None = None) -> str | None:
-    """Say why the consumer, or any, has stopped, and what the cure is."""
-    query = "SELECT min(damage) FROM sendtrail.positions WHERE consumer = coalesce(%s, consumer)"
+    """Say why the consumer, or any, has stopped."""
+    query = "SELECT max(damage) FROM sendtrail.positions WHERE consumer = coalesce(%s, consumer)"
     [[damage]] = db.execute(query, [consumer])
-    return f"{damage} Run `sendtrail repair`." if damage else None
+    return str(damage) if damage else None
 
 
 def mark_repaired(db: Database) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from confluent_kafka import Message
 
 from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
 from sendtrail.formats import REPLAY_HEADER, decode_record, format_of
 from sendtrail.raw import read_raw
 from sendtrail.settings import Format
@@ -15,7 +16,7 @@ from sendtrail_router.claims import ticket
 _TABLES = """
     CREATE TEMPORARY TABLE written (
         event_id text COLLATE "C", ticket text COLLATE "C", milliseconds bigint,
-        dead boolean, reason text, filled_tenant text) ON COMMIT DROP;
+        topic text, dead boolean, reason text, filled_tenant text) ON COMMIT DROP;
     CREATE TEMPORARY TABLE waiting (event_id text COLLATE "C") ON COMMIT DROP
 """
 
@@ -27,38 +28,40 @@ class Evidence:
         self._db = db
         self._topics = topics
         self._on_record = on_record
-        self._latest: dict[str, Message] = {}
+        self._topics_met: set[str] = set()
+        self.formats: dict[str, Format] = {}  # of each tenant's topic
         db.execute(_TABLES)
 
     def take_written(self, records: Iterable[Message]) -> int:
-        return self._copy("written", map(self._describe, records))
+        return self._copy("written", filter(None, map(self._describe_if_ours, records)))
 
     def take_waiting(self, records: Iterable[Message]) -> int:
         raws = map(read_raw, records)
         return self._copy("waiting", ([r.event_id] for r in raws if r.source != "backfill"))
 
-    def formats(self) -> dict[str, Format]:
-        """Return the format that each tenant's topic has."""
-        return {
-            tenant: format_of(record.value() or b"")
-            for record in self._latest.values()
-            if (tenant := decode_record(record).tenant)
-        }
+    def _describe_if_ours(self, message: Message) -> list[object] | None:
+        try:
+            return self._describe(message)
+        except (AttributeError, KeyError, SendtrailError, TypeError, ValueError):
+            return None
 
     def _describe(self, message: Message) -> list[object]:
         record: Any = message  # The stubs make every part optional.
-        headers = {name: value.decode() for name, value in record.headers()}
-        event_id = headers.get("ce_id") or record.key().decode()
+        topic, headers = record.topic(), {name: value.decode() for name, value in record.headers()}
+        is_dead = topic == self._topics.dead
+        event_id = record.key().decode() if is_dead else headers["ce_id"]
         replay_id, reason = headers.get(REPLAY_HEADER), headers.get(REASON_HEADER)
         filled = None
         if not reason:
-            self._latest[record.topic()] = message
+            if topic not in self._topics_met and (tenant := decode_record(message).tenant):
+                self._topics_met.add(topic)
+                if topic == self._topics.of_tenant(tenant):
+                    self.formats[tenant] = format_of(record.value())
             # The router alone can have found these events' tenants.
             if replay_id or headers["ce_type"].startswith("suppression."):
                 filled = decode_record(message).tenant
-        is_dead = record.topic() == self._topics.dead
         claimed = replay_id and ticket(replay_id, event_id)
-        return [event_id, claimed, record.timestamp()[1], is_dead, reason, filled]
+        return [event_id, claimed, record.timestamp()[1], topic, is_dead, reason, filled]
 
     def _copy(self, table: str, rows: Iterable[list[Any]]) -> int:
         with self._db.cursor() as cursor:

@@ -1,0 +1,33 @@
+"""The records that were claimed and not committed. Each must come again: a later copy of its
+event would be dropped as a repeat."""
+
+from sendtrail.consuming import positions
+from sendtrail.consuming.stage import Batch
+from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
+from sendtrail_router import claims
+
+
+class Unsettled:
+    def __init__(self) -> None:
+        self._due: dict[int, range] = {}
+
+    def check(self, db: Database, batch: Batch) -> None:
+        """Give it each batch since the last resumption, before that is claimed."""
+        for place in batch.next_offsets:
+            position_id = batch.position_ids[place.partition]
+            if position_id not in self._due:
+                stored = positions.read_position(db, position_id)
+                self._due[position_id] = range(stored.next_offset, stored.claimed_to)
+            due = self._due[position_id]
+            if not (passed := range(due.start, min(due.stop, place.offset))):
+                continue
+            self._due[position_id] = range(passed.stop, due.stop)
+            come = [
+                r.offset
+                for r in batch.events
+                if r.partition == place.partition and r.offset in passed
+            ]
+            if len(come) < len(passed) and claims.any_other_in(db, position_id, passed, come):
+                positions.note_damage(db, positions.read_position(db, position_id), positions.GONE)
+                raise SendtrailError(positions.GONE)
