@@ -45,7 +45,7 @@ class DatabaseThreads:
         try:
             if not db or db.closed:
                 db = self._own.db = connect_migrated(self._settings)
-        except SendtrailError as error:
+        except (SendtrailError, psycopg.OperationalError) as error:
             raise _away(error) from None
         try:
             return work(db)

@@ -33,6 +33,8 @@ class Gate:
             response = _refuse(refusal.status, refusal.name, refusal.message)
         except web.HTTPClientError as error:
             response = _refuse(error.status, _ROUTING_ERRORS[error.status], error.reason)
+        except ConnectionError:
+            response = web.Response(status=400)  # Nobody is left to read it.
         response.headers.update(limits)
         return response
 
