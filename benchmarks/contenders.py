@@ -8,13 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 
 from benchmarks import usual_receiver
 from sendtrail.cluster import Cluster
 from sendtrail.consuming.positions import read_progress
 from sendtrail.database import connect
-from sendtrail.kafka import make_consumer
+from sendtrail.scanning import scan
 from sendtrail.topics import Topics
 from sendtrail_local.ports import choose_ports
 from sendtrail_local.process import Program
@@ -69,25 +68,9 @@ class Pipeline:
         }
 
     def _routed_ids(self):
-        places = [
-            TopicPartition(topic, 0, OFFSET_BEGINNING)
-            for topic in self._cluster.partition_counts()
-            if topic.startswith(self._topics.tenant_prefix)
-        ]
-        required = {"group.id": "bench", "enable.auto.commit": False, "enable.partition.eof": True}
-        consumer = make_consumer(self._settings, defaults={}, required=required)
-        consumer.assign(places)
-        ids, unfinished = [], len(places)
-        while unfinished:
-            for message in consumer.consume(1000, 0.1):
-                if not message.error():
-                    ids.append(dict(message.headers())["ce_id"])
-                elif message.error().code() == KafkaError._PARTITION_EOF:
-                    unfinished -= 1
-                else:
-                    raise RuntimeError(message.error())
-        consumer.close()
-        return ids
+        topics = filter(self._topics.is_tenants, self._cluster.partition_counts())
+        records = scan(self._settings, self._cluster.beginnings(topics))
+        return [dict(record.headers())["ce_id"] for record in records]
 
 
 class UsualReceiver:

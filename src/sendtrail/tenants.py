@@ -72,7 +72,7 @@ def ownerships(db: Database) -> list[Ownership]:
     return [Ownership(*row) for row in db.execute(query)]
 
 
-def own(db: Database, tenant: str, domain: str, at: datetime | None) -> None:
+def own(db: Database, tenant: str, domain: str, at: datetime | None = None) -> None:
     db.execute(
         """
         INSERT INTO sendtrail.domains (domain, tenant, since)

@@ -26,9 +26,12 @@ class Batch:
         by_id = {raw.event_id: raw for raw in reversed(self.events)}
         return [by_id[event_id] for event_id in sorted(by_id)]
 
-    def store_positions(self, db: Database, mark: positions.Mark = "next_offset") -> None:
-        offsets = {self.position_ids[place.partition]: place.offset for place in self.next_offsets}
-        positions.advance(db, offsets, mark)
+    def store_positions(self, db: Database) -> None:
+        positions.advance(db, self.offsets_by_position)
+
+    @property
+    def offsets_by_position(self) -> dict[int, int]:
+        return {self.position_ids[place.partition]: place.offset for place in self.next_offsets}
 
     @contextmanager
     def committing(self, db: Database) -> Iterator[None]:
