@@ -111,18 +111,29 @@ class Cluster:
         return {partition: start for (_, partition), start in starts.items()}
 
     def group_offsets(self, group: str, topic: str) -> dict[int, int]:
-        """Return a group's offsets, once no open transaction holds them."""
+        """Return a group's offsets, each as it is at a moment when no transaction holds it."""
+        held, found = set(range(self.partition_counts().get(topic, 0))), {}
+        deadline = time.monotonic() + self._timeout
         with self.explaining(topic):
-            asked = self.admin.list_consumer_group_offsets(
-                [ConsumerGroupTopicPartitions(group)],
-                require_stable=True,
-                request_timeout=self._timeout,
-            )
-            places = [p for p in asked[group].result().topic_partitions if p.topic == topic]
-            for place in places:
-                if place.error:
-                    raise KafkaException(place.error)
-        return {place.partition: place.offset for place in places if place.offset >= 0}
+            while held:
+                asked = ConsumerGroupTopicPartitions(
+                    group, [TopicPartition(topic, p) for p in held]
+                )
+                [answer] = self.admin.list_consumer_group_offsets(
+                    [asked], require_stable=True, request_timeout=self._timeout
+                ).values()
+                for place in answer.result().topic_partitions:
+                    if not place.error:
+                        held.remove(place.partition)
+                        found[place.partition] = place.offset
+                    elif (
+                        place.error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT
+                        and time.monotonic() < deadline
+                    ):
+                        time.sleep(0.01)
+                    else:
+                        raise KafkaException(place.error)
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
 
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> Provision:
         """Make the topics that are missing. A failure that may pass raises; a refusal does not."""

@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from confluent_kafka import OFFSET_END, ConsumerGroupTopicPartitions, TopicPartition
 
+from sendtrail.cluster import Cluster
 from sendtrail.database import connect
 from sendtrail.formats import format_of
-from sendtrail.kafka import make_producer
+from sendtrail.kafka import make_consumer, make_producer
 from sendtrail_ops.repair.examining import examine
 from sendtrail_ops.repair.mending import mend
 from sendtrail_ops.services import PIPELINE
@@ -105,6 +106,24 @@ def test_what_moved_offsets_skipped_is_routed_once_even_if_a_repair_is_cut_short
     deployment.settle("router", "router-replay")
     deployment.assert_routed_once(hooks)
     assert repair(deployment, "--since", "3h")["lacking"] == 0
+
+
+def test_it_waits_out_a_transaction_that_holds_the_offsets(deployment):
+    group, raw = deployment.topics.group_of("router"), deployment.topics.raw
+    required = {"transactional.id": group, "transaction.timeout.ms": 2000}
+    producer = make_producer(deployment.settings, defaults={}, required=required)
+    producer.init_transactions(30)
+    with closing(
+        make_consumer(deployment.settings, defaults={}, required={"group.id": group})
+    ) as member:
+        for offset in (5, 9):
+            producer.begin_transaction()
+            producer.send_offsets_to_transaction(
+                [TopicPartition(raw, 1, offset)], member.consumer_group_metadata(), 30
+            )
+            if offset == 5:
+                producer.commit_transaction(30)
+    assert Cluster(deployment.settings, timeout=30).group_offsets(group, raw) == {1: 5}
 
 
 def test_it_does_a_sound_installation_no_harm(deployment):
