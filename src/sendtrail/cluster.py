@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from confluent_kafka import (
@@ -55,6 +55,11 @@ def await_kafka(condition: Callable[[], bool], what: str) -> None:
         if time.monotonic() > deadline:
             raise SendtrailError(f"Kafka did not {what}.")
         time.sleep(0.05)
+
+
+def _new_topic(spec: TopicSpec, brokers: int) -> NewTopic:
+    layout = spec.on(brokers)
+    return NewTopic(layout.name, layout.partitions, layout.replicas, config=layout.config)
 
 
 class Cluster:
@@ -138,16 +143,15 @@ class Cluster:
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> Provision:
         """Make the topics that are missing. A failure that may pass raises; a refusal does not."""
         metadata = self._metadata()
-        missing = [
-            NewTopic(layout.name, layout.partitions, layout.replicas, config=layout.config)
-            for layout in (spec.on(len(metadata.brokers)) for spec in specs)
-            if layout.name not in metadata.topics
-        ]
+        missing = [spec for spec in specs if spec.name not in metadata.topics]
         provision = Provision([], {})
         if not missing:
             return provision
+        brokers = self._count_brokers(len(metadata.brokers), missing[0])
         asked = self.admin.create_topics(
-            missing, request_timeout=_CREATE_TIMEOUT, operation_timeout=_CREATE_TIMEOUT
+            [_new_topic(spec, brokers) for spec in missing],
+            request_timeout=_CREATE_TIMEOUT,
+            operation_timeout=_CREATE_TIMEOUT,
         )
         for name, outcome in asked.items():
             with self.explaining(name):
@@ -218,6 +222,26 @@ class Cluster:
                 self.admin.create_partitions(wanted, request_timeout=_CREATE_TIMEOUT)[
                     topic
                 ].result()
+
+    def _count_brokers(self, running: int, sample: TopicSpec) -> int:
+        """Count those that are down too, or a topic made meanwhile would lack replicas for good.
+
+        The metadata leaves them out, but Kafka would place a replica on them.
+        """
+        probe = replace(sample, name=f"{sample.name}.probe")
+        for brokers in range(MOST_REPLICAS, running, -1):
+            with self.explaining(sample.name):
+                [answer] = self.admin.create_topics(
+                    [_new_topic(probe, brokers)],
+                    validate_only=True,
+                    request_timeout=_CREATE_TIMEOUT,
+                ).values()
+                if not (error := answer.exception()):
+                    return brokers
+                too_many = error.args[0].code() == KafkaError.INVALID_REPLICATION_FACTOR
+                if not (too_many or is_refusal(error.args[0])):
+                    raise error
+        return running
 
     def _metadata(self) -> ClusterMetadata:
         with self.explaining():

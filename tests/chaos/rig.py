@@ -41,6 +41,7 @@ class Rig:
         self.webhook_url = f"http://{HOST}:{servers.fronts['gateway']}{WEBHOOK_PATH}"
         self.sender_url = f"http://{HOST}:{servers.fronts['sender']}"
         self.replicas = set()
+        del deployment.variables["SENDTRAIL_TOPIC_PARTITIONS"]
         deployment.use(self.resend)
         deployment.configure(
             SENDTRAIL_GAP_SLO=f"{SLO.seconds}s",
@@ -48,8 +49,6 @@ class Rig:
             SENDTRAIL_RECONCILE_PATIENCE="3s",
             SENDTRAIL_RESEND_RATE="50",
         )
-        del deployment.variables["SENDTRAIL_TOPIC_PARTITIONS"]
-        deployment.configure()
 
     def set_up(self, replicas=2):
         self.deployment.init()

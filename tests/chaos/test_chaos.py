@@ -6,9 +6,10 @@ import pytest
 
 from sendtrail_sandbox.model import Email, Webhook
 from tests.chaos.checker import violations
-from tests.chaos.rig import Rig
+from tests.chaos.rig import Rig, patiently
 from tests.chaos.run import run
 from tests.chaos.servers import Servers
+from tests.support.deployment import Deployment
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), pytest.mark.xdist_group("cluster")]
 
@@ -28,13 +29,6 @@ def test_a_short_run_breaks_no_guarantee(cluster, tmp_path):
         assert verdict.violations == {}
         assert verdict.ledger.gaps
         assert verdict.ledger.accepted.keys() - verdict.ledger.written_off
-
-        # `init` and the router chose this by themselves.
-        deployment = rig.deployment
-        topics = [t for t in deployment.cluster.partition_counts() if t.startswith(deployment.name)]
-        assert {deployment.cluster.replica_counts()[topic] for topic in topics} == {3}
-        configs = deployment.cluster.configs(topics).values()
-        assert {config["min.insync.replicas"] for config in configs} == {"2"}
 
         check_that_each_wrong_would_show(rig, verdict.ledger)
 
@@ -68,3 +62,15 @@ def test_the_checker_can_fail(cluster, tmp_path, monkeypatch, sabotage, faults, 
     with closing(Rig(cluster, tmp_path, SABOTAGED)) as rig:
         verdict = run(rig.set_up(replicas=1), lambda *_: faults, seed=1, events=500, rate=200)
     assert breach in verdict.violations
+
+
+def test_init_picks_safe_replication_even_while_a_broker_is_down(cluster, tmp_path):
+    cluster.stop(broker := cluster.brokers[3])
+    with closing(Deployment(cluster.variables, tmp_path)) as deployment:
+        patiently(lambda: len(deployment.admin.list_topics(timeout=5).brokers) == 2)
+        patiently(deployment.init)
+        topics = [spec.name for spec in deployment.topics.fixed_specs()]
+        cluster.start(broker)
+        assert {patiently(deployment.cluster.replica_counts)[topic] for topic in topics} == {3}
+        configs = deployment.cluster.configs(topics).values()
+        assert {config["min.insync.replicas"] for config in configs} == {"2"}

@@ -103,6 +103,19 @@ def test_a_restored_database_refills_itself(deployment):
 
 
 @pytest.mark.slow
+def test_a_restore_is_noticed_though_no_connection_breaks(deployment):
+    deployment.start("archiver", "router")
+    deployment.ingest(hooks := events(10))
+    deployment.sql("""
+        DELETE FROM sendtrail.archive; DELETE FROM sendtrail.claims;
+        UPDATE sendtrail.positions SET next_offset = 0, claimed_to = 0
+    """)
+    deployment.produce([*hooks[:1], new := email_event()], partition=0)
+    wait_for(lambda: len(deployment.archived()) == len([*hooks, new]))
+    wait_for(lambda: deployment.metric("router", "consumer_needs_repair"))
+    deployment.assert_routed_once(hooks)
+
+
 def test_the_router_outlives_its_offsets_in_kafka(deployment):
     deployment.start("router", SENDTRAIL_INSTANCE_ID="")
     deployment.produce(hooks := events(30))

@@ -6,7 +6,6 @@ same record finds its own claim and is routed, where a set of seen ids would los
 
 from datetime import datetime, timedelta
 
-from sendtrail.consuming import positions
 from sendtrail.consuming.stage import Batch
 from sendtrail.database import Database, delete_oldest, transaction, try_shared_turn
 from sendtrail.errors import SendtrailError
@@ -37,7 +36,7 @@ def claim(db: Database, batch: Batch, ttl: timedelta) -> list[RawEvent]:
         [raw.received_at for raw in claimants],
     ]
     with transaction(db, durable=True):
-        positions.advance(db, batch.offsets_by_position, "claimed_to")
+        batch.note_claimed(db)
         if db.execute(_CLAIM, [*columns, ttl.total_seconds()]).rowcount == len(batch.events):
             return batch.events
         holders = set(db.execute(_HOLDERS, [event_ids], binary=True).fetchall())

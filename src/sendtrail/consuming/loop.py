@@ -47,6 +47,7 @@ class BatchLoop:
         self._db: Database | None = None
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
+        self._reached: dict[int, int] = {}  # by position id
         self._busy_gather = 0.0
         self._batch_limit = _MOST_RECORDS
         self._pause = _FIRST_PAUSE
@@ -83,8 +84,8 @@ class BatchLoop:
             return
         db = self._db = self._db or connect_migrated(self._settings)
         if next_offsets:
-            batch = Batch(events, next_offsets, self._position_ids, self._reader.group_metadata())
-            self._handle(batch, db)
+            group = self._reader.group_metadata()
+            self._handle(Batch(events, next_offsets, self._position_ids, group, self._reached), db)
         elif not self._reader.reading and self._reader.owned is not None:
             self._resume(db, self._reader.owned)
         if time.monotonic() >= self._survey_at:
@@ -102,6 +103,7 @@ class BatchLoop:
         took = time.monotonic() - started
         self._busy_gather = min(_GATHER_FACTOR * took, _LONGEST_GATHER)
         self._metrics.batch_seconds.observe(took)
+        self._reached = self._reached | batch.offsets_by_position
         self._reader.mark_done(batch.next_offsets)
         self._metrics.records.inc(len(batch.events))
         self._pause = _FIRST_PAUSE
@@ -134,6 +136,7 @@ class BatchLoop:
         self._refuse_if_damaged(db)
         stored = positions.open_positions(db, name, self._topic_id, partitions)
         self._position_ids = {partition: position.id for partition, position in stored.items()}
+        self._reached = {position.id: position.next_offset for position in stored.values()}
         offsets = {partition: position.next_offset for partition, position in stored.items()}
         self._reader.read_from(offsets)
         log.info("reading", topic=self._topic, offsets=offsets)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from sendtrail.cluster import TopicState
 from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
 
 Mark = Literal["next_offset", "claimed_to"]
 UNCLAIMED = (
@@ -82,16 +83,26 @@ def knows_only_other_topics(db: Database, consumer: str, topic_id: str) -> bool:
     return bool(only_others)
 
 
-def advance(db: Database, offsets: Mapping[int, int], mark: Mark = "next_offset") -> None:
-    """Raise positions, given by their ids."""
-    db.execute(
+def advance(
+    db: Database,
+    offsets: Mapping[int, int],
+    mark: Mark = "next_offset",
+    starts: Mapping[int, int] | None = None,
+) -> None:
+    """Raise positions, given by their ids, provided that they have reached the starts.
+
+    Behind a pooler, a database can be restored without any connection breaking.
+    """
+    raised = db.execute(
         f"""
-        UPDATE sendtrail.positions SET {mark} = reached.to_offset
-        FROM unnest(%s::integer[], %s::bigint[]) AS reached (id, to_offset)
-        WHERE positions.id = reached.id AND {mark} < reached.to_offset
+        UPDATE sendtrail.positions SET {mark} = greatest({mark}, to_offset)
+        FROM unnest(%s::integer[], %s::bigint[], %s::bigint[]) AS moved (id, from_offset, to_offset)
+        WHERE positions.id = moved.id AND next_offset >= from_offset
         """,
-        [list(offsets), list(offsets.values())],
+        [list(offsets), [(starts or {}).get(id_, 0) for id_ in offsets], list(offsets.values())],
     )
+    if raised.rowcount < len(offsets):
+        raise SendtrailError("A stored position has gone back.")
 
 
 def note_damage(db: Database, seen: Position, damage: str) -> None:

@@ -1,7 +1,7 @@
 """What a service supplies to the batch loop, and what it is handed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,6 +20,7 @@ class Batch:
     next_offsets: list[TopicPartition]
     position_ids: dict[int, int]  # by partition
     group_metadata: object
+    starts: Mapping[int, int] | None = None  # where it begins, by position id
 
     def first_copies(self) -> list[RawEvent]:
         """Return one record for each event id, sorted, so that replicas cannot deadlock."""
@@ -27,7 +28,10 @@ class Batch:
         return [by_id[event_id] for event_id in sorted(by_id)]
 
     def store_positions(self, db: Database) -> None:
-        positions.advance(db, self.offsets_by_position)
+        positions.advance(db, self.offsets_by_position, starts=self.starts)
+
+    def note_claimed(self, db: Database) -> None:
+        positions.advance(db, self.offsets_by_position, "claimed_to", self.starts)
 
     @property
     def offsets_by_position(self) -> dict[int, int]:
