@@ -19,6 +19,9 @@ from sendtrail.settings import Settings
 Database: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 Row: TypeAlias = dict[str, Any]
 
+# The connection is lost, or was ended while we were frozen. A new one may work.
+DISCONNECTS = (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout)
+
 _DEFAULTS = {
     "application_name": "sendtrail",
     "connect_timeout": 5,

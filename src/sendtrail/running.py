@@ -9,12 +9,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from typing import NoReturn, Protocol
 
-import psycopg
 import structlog
 
 from sendtrail.consuming.loop import BatchLoop
 from sendtrail.consuming.stage import Stage
-from sendtrail.database import Database
+from sendtrail.database import DISCONNECTS, Database
 from sendtrail.errors import SendtrailError
 from sendtrail.migrations import connect_migrated
 from sendtrail.service import (
@@ -73,7 +72,7 @@ class DatabaseLoop:
             self._worker = self._worker or self._make(self._db, self._sleep)
             rest = self._worker.turn()
         except Exception as error:
-            surprise = not isinstance(error, SendtrailError | psycopg.OperationalError)
+            surprise = not isinstance(error, (SendtrailError, *DISCONNECTS))
             log.error("paused", error=str(error), exc_info=surprise)
             self.close()
             rest = _PAUSE_SECONDS

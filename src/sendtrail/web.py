@@ -8,12 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import psycopg
 import structlog
 import uvloop
 from aiohttp import web
 
-from sendtrail.database import Database
+from sendtrail.database import DISCONNECTS, Database
 from sendtrail.errors import SendtrailError
 from sendtrail.migrations import connect_migrated
 from sendtrail.service import STUCK_SECONDS
@@ -45,11 +44,11 @@ class DatabaseThreads:
         try:
             if not db or db.closed:
                 db = self._own.db = connect_migrated(self._settings)
-        except (SendtrailError, psycopg.OperationalError) as error:
+        except (SendtrailError, *DISCONNECTS) as error:
             raise _away(error) from None
         try:
             return work(db)
-        except psycopg.OperationalError as error:
+        except DISCONNECTS as error:
             raise _away(error) from None
 
 

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
+from psycopg.errors import UniqueViolation
 from psycopg.types.json import set_json_dumps
 
 from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
 from sendtrail.events import Event, read_if_readable
 from sendtrail.raw import RawEvent
 from sendtrail.tenancy import Tenancy
@@ -28,10 +30,13 @@ def add(db: Database, events: Iterable[Event | RawEvent]) -> None:
     """Store new events; a raw one is unreadable. If any is there already, nothing is stored."""
     with db.cursor() as cursor:
         set_json_dumps(msgspec.json.encode, cursor)
-        with cursor.copy(_COPY) as copy:
-            copy.set_types(_COPY_TYPES)
-            for event in events:
-                copy.write_row(_row(event))
+        try:
+            with cursor.copy(_COPY) as copy:
+                copy.set_types(_COPY_TYPES)
+                for event in events:
+                    copy.write_row(_row(event))
+        except UniqueViolation:
+            raise SendtrailError("Another replica has just archived one of these events.") from None
 
 
 def _row(event: Event | RawEvent) -> tuple[object, ...]:

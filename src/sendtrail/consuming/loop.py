@@ -4,7 +4,6 @@ import math
 import time
 from datetime import UTC, datetime
 
-import psycopg
 import structlog
 from confluent_kafka import KafkaException
 
@@ -16,7 +15,7 @@ from sendtrail.consuming.reader import ExpelledError, GroupReader
 from sendtrail.consuming.resuming import fit_to_log
 from sendtrail.consuming.stage import Batch, Stage
 from sendtrail.consuming.watermark import WatermarkTracker
-from sendtrail.database import Database
+from sendtrail.database import DISCONNECTS, Database
 from sendtrail.errors import SendtrailError
 from sendtrail.migrations import connect_migrated
 from sendtrail.service import STUCK_SECONDS
@@ -32,7 +31,7 @@ _FEWEST_RECORDS, _MOST_RECORDS = 100, 16_000
 _SURVEY_SECONDS = 1.0
 _DOUBT_SECONDS = 11.0  # longer than a client keeps its list of leaders
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
-_EXPECTED_FAILURES = (KafkaException, psycopg.OperationalError, SendtrailError)
+_EXPECTED_FAILURES = (KafkaException, SendtrailError, *DISCONNECTS)
 
 
 class BatchLoop:
