@@ -23,7 +23,7 @@ def parse_options():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--events", type=int, default=500_000, help="at least this many")
     parser.add_argument("--faults", type=int, default=100)
-    parser.add_argument("--rate", type=float, default=350, help="events a second")
+    parser.add_argument("--rate", type=float, default=500, help="events a second")
     parser.add_argument("--only", action="append", metavar="FAULT", help="these, in this order")
     parser.add_argument("--soak", type=float, metavar="MINUTES", help="no faults; watch the memory")
     return parser.parse_args()
