@@ -20,7 +20,7 @@ def soak(rig, *, seed, seconds, rate):
         while time.monotonic() < deadline:
             samples.append({name: _megabytes(rig, name) for name in rig.replicas})
             traffic.check()
-            time.sleep(2)
+            time.sleep(5)
         traffic.finish()
     quarter, grown = len(samples) // 4, []
     print(f"{'MB, by quarter':16}")
@@ -36,5 +36,6 @@ def soak(rig, *, seed, seconds, rate):
 
 
 def _megabytes(rig, name):
+    """Count only its own pages. The system drops shared ones at will, which could hide a leak."""
     process = psutil.Process(rig.deployment.process(name).pid)
-    return sum(each.memory_info().rss for each in [process, *process.children()]) / 1e6
+    return sum(each.memory_full_info().uss for each in [process, *process.children()]) / 1e6
