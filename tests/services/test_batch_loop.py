@@ -2,11 +2,12 @@
 
 import json
 import sys
+from contextlib import closing
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
-from sendtrail.kafka import make_producer
+from sendtrail.kafka import make_consumer, make_producer
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event
 
@@ -191,6 +192,17 @@ def test_of_two_replicas_with_one_instance_id_the_older_exits(deployment):
     deployment.start("archiver.first")
     deployment.await_end("archiver")
     assert "out of its group" in deployment.log("archiver")
+
+
+@pytest.mark.slow
+def test_a_consumer_that_is_fenced_only_once_goes_on(deployment):
+    deployment.start("archiver")
+    twin = {"group.id": deployment.topics.group_of("archiver"), "group.instance.id": "first"}
+    with closing(make_consumer(deployment.settings, defaults={}, required=twin)) as consumer:
+        consumer.subscribe([deployment.topics.raw])
+        wait_for(lambda: consumer.poll(0) or "rejoining" in deployment.log("archiver"))
+    deployment.produce(hooks := events(3))
+    assert_archived(deployment, hooks)
 
 
 HANGING_ARCHIVER = """

@@ -3,6 +3,7 @@
 import threading
 import time
 from functools import partial
+from typing import NoReturn
 
 import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -37,6 +38,7 @@ class GroupReader:
         self._next_offsets: dict[int, int] = {}
         self.owned: list[int] | None = None  # None between two assignments
         self.reading = False
+        self._forgiven_until = 0.0
         identity = {"group.instance.id": settings.instance_id} if settings.instance_id else {}
         self._make_consumer = partial(
             make_consumer,
@@ -87,7 +89,7 @@ class GroupReader:
             messages = self._consumer.consume(_RECORDS_PER_CALL, wait)
             for message in messages:
                 if error := message.error():
-                    raise _failure(error)
+                    self._fail(error)
                 events.append(read_raw(message))
                 size += len(message)
             if not messages or (remaining <= 0 and len(messages) < _RECORDS_PER_CALL):
@@ -121,6 +123,19 @@ class GroupReader:
         self._consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked)
         self._rejoin_at = time.monotonic() + _REJOIN_SECONDS
 
+    def _fail(self, error: KafkaError) -> NoReturn:
+        """A client with an instance id can fence itself, as it rejoins after Kafka was away.
+
+        So only the second time in a short while shows that the id is another's.
+        """
+        if error.fatal() or error.code() == KafkaError._FATAL:
+            if time.monotonic() < self._forgiven_until:
+                raise ExpelledError(error.str())
+            self._forgiven_until = time.monotonic() + _REJOIN_SECONDS
+            self.owned, self.reading = None, False
+            self._replace_client()
+        raise KafkaException(error)
+
     def _replace_client(self) -> None:
         """After a moment with no broker in the cluster, a client may never find its group again."""
         log.warning("rejoining", topic=self._topic)
@@ -152,9 +167,3 @@ class GroupReader:
             self.owned = None
             self.reading = False
             self._rejoin_at = time.monotonic() + _REJOIN_SECONDS
-
-
-def _failure(error: KafkaError) -> Exception:
-    if error.fatal() or error.code() == KafkaError._FATAL:
-        return ExpelledError(error.str())
-    return KafkaException(error)
