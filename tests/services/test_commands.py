@@ -12,6 +12,8 @@ from confluent_kafka.admin import ConfigResource
 from sendtrail.database import connect
 from sendtrail.installation import stamp
 from sendtrail.migrations import migrate
+from sendtrail.raw import RawEvent
+from sendtrail_archiver import store
 from sendtrail_ops.init import initialise
 from tests.support.deployment import SENDTRAIL, Deployment
 from tests.support.webhooks import email_event, webhook
@@ -126,6 +128,22 @@ def test_init_is_safe_at_once_and_again(blank):
     assert applied == sorted(set(applied)) != []
     [again] = blank.report("init")
     assert (again["mode"], again["migrations_applied"], again["topics_made"]) == ("live", [], [])
+
+
+def test_large_bodies_stored_before_and_after_the_change_of_compression_read_alike(deployment):
+    def archive(hook):
+        with connect(deployment.settings) as db:
+            store.add(db, [RawEvent(hook.event_id, hook.body, datetime.now(UTC))])
+        return hook
+
+    deployment.sql("ALTER TABLE sendtrail.archive ALTER body SET COMPRESSION default")
+    deployment.sql("DELETE FROM sendtrail.migrations WHERE version = 12")
+    old = archive(webhook(b"old " * 50_000))
+    deployment.init()
+    new = archive(webhook(b"new " * 50_000))
+    assert deployment.archived() == {hook.event_id: hook.body for hook in (old, new)}
+    methods = deployment.sql("SELECT event_id, pg_column_compression(body) FROM sendtrail.archive")
+    assert dict(methods) == {old.event_id: "pglz", new.event_id: "lz4"}
 
 
 def test_the_raw_topic_is_compacted_but_not_for_a_week(filled):
