@@ -68,10 +68,8 @@ class Feed:
         """Poll once. It polls on while an event is held back, to keep its place in the group."""
         if self._identity.has_changed():
             self._start_over()
-        for partition, due in list(self._resume_at.items()):
-            if time.monotonic() >= due:
-                self._consumer.resume([TopicPartition(self._topic, partition)])
-                del self._resume_at[partition]
+        if self._resume_at:
+            self._resume_what_is_due()
         message = self._consumer.poll(0.1)
         if message is not None and (error := message.error()):
             self._errors.append(error)
@@ -91,6 +89,12 @@ class Feed:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _resume_what_is_due(self) -> None:
+        for partition, due in list(self._resume_at.items()):
+            if time.monotonic() >= due:
+                self._consumer.resume([TopicPartition(self._topic, partition)])
+                del self._resume_at[partition]
 
     def _start_new_groups_at_the_oldest(
         self, consumer: Consumer, places: list[TopicPartition]

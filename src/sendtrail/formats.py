@@ -25,9 +25,8 @@ _CANONICAL = to_parsing_canonical_form(SCHEMA)
 AVRO_HEADER = b"\xc3\x01" + bytes.fromhex(fingerprint(_CANONICAL, "CRC-64-AVRO"))
 REPLAY_HEADER = "ce_replay"
 
-_READER = fastavro.parse_schema(SCHEMA)
-# The canonical form gives the same bytes sooner: it has no logical types to look up.
-_WRITER = fastavro.parse_schema(json.loads(_CANONICAL))
+# The canonical form has the same bytes, and is quicker: it has no logical types to look up.
+_PLAIN_SCHEMA = fastavro.parse_schema(json.loads(_CANONICAL))
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -73,7 +72,7 @@ def _encode_avro(event: events.Event) -> bytes:
     record["received_at"] = (event.raw.received_at - _EPOCH) // _MICROSECOND
     record["json"] = event.raw.body.decode()
     buffer = io.BytesIO()
-    fastavro.schemaless_writer(buffer, _WRITER, record)
+    fastavro.schemaless_writer(buffer, _PLAIN_SCHEMA, record)
     return AVRO_HEADER + buffer.getvalue()
 
 
@@ -93,17 +92,25 @@ def format_of(value: bytes) -> Format:
     return "avro" if value.startswith(AVRO_HEADER) else "json"
 
 
+def _decode_avro(value: bytes, replay_id: str | None) -> Event:
+    buffer = io.BytesIO(value)
+    buffer.seek(len(AVRO_HEADER))
+    record: Any = fastavro.schemaless_reader(buffer, _PLAIN_SCHEMA)
+    for name in ("created_at", "received_at"):
+        if record[name] is not None:
+            record[name] = _EPOCH + record[name] * _MICROSECOND
+    return Event(*record.values(), replay_id)  # type: ignore[call-arg]
+
+
 def decode(value: bytes, replay_id: str | None = None) -> Event:
     """Read a value in either format."""
     try:
         if format_of(value) == "avro":
-            buffer = io.BytesIO(value[len(AVRO_HEADER) :])
-            fields: Any = fastavro.schemaless_reader(buffer, _READER)
-            return Event(**fields, replay_id=replay_id)
-        fields = events.decode_json(value)
+            return _decode_avro(value, replay_id)
+        fields: Any = events.decode_json(value)
         fields |= {"json": json.dumps(fields["payload"]), "replay_id": replay_id}
         return msgspec.convert(fields, Event)
-    except (EOFError, LookupError, TypeError, ValueError):
+    except (EOFError, LookupError, OverflowError, TypeError, ValueError):
         raise SendtrailError("A record is in neither of Sendtrail's formats.") from None
 
 

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, Literal
 
 from sendtrail.errors import SendtrailError
@@ -16,6 +17,7 @@ log = logging.getLogger("sendtrail")
 OnFailure = Literal["stop", "retry"] | Callable[[Event, Exception], object]
 
 _LONGEST_PAUSE = 60.0
+_GENERATORS = (GeneratorType, AsyncGeneratorType)
 
 
 class HandlerFailedError(SendtrailError):
@@ -86,5 +88,5 @@ class _LazyHandlerError(TypeError):
 
 def _refuse_unfinished(result: object) -> None:
     # Its body has not run, and it would otherwise count as a success.
-    if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+    if result is not None and (inspect.isawaitable(result) or isinstance(result, _GENERATORS)):
         raise _LazyHandlerError("subscribe() takes plain functions, not async ones or generators.")
