@@ -27,7 +27,7 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 from sendtrail.environment import stack_hint
 from sendtrail.errors import SendtrailError
 from sendtrail.invocation import command
-from sendtrail.kafka import is_refusal, make_admin
+from sendtrail.kafka import is_refusal, make_admin, offsets_in
 from sendtrail.settings import Settings
 from sendtrail.topics import MOST_REPLICAS, TopicSpec
 
@@ -55,6 +55,10 @@ def await_kafka(condition: Callable[[], bool], what: str) -> None:
         if time.monotonic() > deadline:
             raise SendtrailError(f"Kafka did not {what}.")
         time.sleep(0.05)
+
+
+def _is_held(place: TopicPartition) -> bool:
+    return place.error is not None and place.error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT
 
 
 def _new_topic(spec: TopicSpec, brokers: int) -> NewTopic:
@@ -85,8 +89,8 @@ class Cluster:
             for name, topic in self._metadata().topics.items()
         }
 
-    def suited_replicas(self) -> int:
-        return min(MOST_REPLICAS, len(self._metadata().brokers))
+    def suited_replicas(self, spec: TopicSpec) -> int:
+        return spec.on(self._count_brokers(len(self._metadata().brokers), spec)).replicas
 
     def state_of(self, topic: str) -> TopicState:
         with self.explaining(topic):
@@ -117,28 +121,20 @@ class Cluster:
 
     def group_offsets(self, group: str, topic: str) -> dict[int, int]:
         """Return a group's offsets, each as it is at a moment when no transaction holds it."""
-        held, found = set(range(self.partition_counts().get(topic, 0))), {}
+        held = [TopicPartition(topic, p) for p in range(self.partition_counts().get(topic, 0))]
+        answers: dict[int, TopicPartition] = {}
         deadline = time.monotonic() + self._timeout
         with self.explaining(topic):
-            while held:
-                asked = ConsumerGroupTopicPartitions(
-                    group, [TopicPartition(topic, p) for p in held]
-                )
+            while held and time.monotonic() < deadline:
                 [answer] = self.admin.list_consumer_group_offsets(
-                    [asked], require_stable=True, request_timeout=self._timeout
+                    [ConsumerGroupTopicPartitions(group, held)],
+                    require_stable=True,
+                    request_timeout=self._timeout,
                 ).values()
-                for place in answer.result().topic_partitions:
-                    if not place.error:
-                        held.remove(place.partition)
-                        found[place.partition] = place.offset
-                    elif (
-                        place.error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT
-                        and time.monotonic() < deadline
-                    ):
-                        time.sleep(0.01)
-                    else:
-                        raise KafkaException(place.error)
-        return {partition: offset for partition, offset in found.items() if offset >= 0}
+                answers |= {place.partition: place for place in answer.result().topic_partitions}
+                held = [TopicPartition(topic, p) for p, place in answers.items() if _is_held(place)]
+                time.sleep(0.01 if held else 0)
+            return offsets_in(answers.values())
 
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> Provision:
         """Make the topics that are missing. A failure that may pass raises; a refusal does not."""

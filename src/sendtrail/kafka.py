@@ -1,10 +1,10 @@
 """Kafka clients. Users may change any property but those that the guarantees rest on."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from sendtrail.errors import SendtrailError
@@ -15,6 +15,7 @@ from sendtrail.topics import MAX_RECORD_BYTES
 Properties = Mapping[str, Any]
 _Client = TypeVar("_Client")
 
+MAX_QUEUED_BYTES = 32 * 1024 * 1024
 _COMMON_DEFAULTS = {
     "client.id": "sendtrail",
     "reconnect.backoff.max.ms": 1000,
@@ -23,7 +24,7 @@ _COMMON_DEFAULTS = {
     # How soon a new topic or partition is noticed.
     "topic.metadata.refresh.interval.ms": 10_000,
 }
-_PRODUCER_DEFAULTS = {"queue.buffering.max.kbytes": 32 * 1024}
+_PRODUCER_DEFAULTS = {"queue.buffering.max.kbytes": MAX_QUEUED_BYTES // 1024}
 _PRODUCER_REQUIRED = {
     "acks": "all",
     "delivery.report.only.error": False,
@@ -32,10 +33,11 @@ _PRODUCER_REQUIRED = {
     "partitioner": "murmur2_random",  # as Java's
 }
 _CONSUMER_DEFAULTS = {
-    "fetch.max.bytes": 8 * 1024 * 1024,
+    "fetch.max.bytes": 4 * 1024 * 1024,
+    "max.partition.fetch.bytes": 2 * 1024 * 1024,
     "fetch.queue.backoff.ms": 10,  # the default stalls for a second whenever the queue fills
     "heartbeat.interval.ms": 1000,
-    "queued.max.messages.kbytes": 8 * 1024,
+    "queued.max.messages.kbytes": 4 * 1024,
     "session.timeout.ms": 10_000,
 }
 _CONSUMER_REQUIRED = {"isolation.level": "read_committed"}
@@ -67,6 +69,14 @@ def failure_in(error: KafkaError | None, report: Message) -> KafkaError | None:
     if error is None and report.offset() is None:
         return KafkaError(KafkaError._GAPLESS_GUARANTEE, "Kafka did not confirm a record.")
     return error
+
+
+def offsets_in(places: Collection[TopicPartition]) -> dict[int, int]:
+    """Read an answer about a group's offsets, leaving out the partitions that have none."""
+    for place in places:
+        if place.error:
+            raise KafkaException(place.error)
+    return {place.partition: place.offset for place in places if place.offset >= 0}
 
 
 def make_producer(settings: Settings, *, defaults: Properties, required: Properties) -> Producer:

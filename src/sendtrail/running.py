@@ -15,6 +15,7 @@ from sendtrail.consuming.loop import BatchLoop
 from sendtrail.consuming.stage import Stage
 from sendtrail.database import DISCONNECTS, Database
 from sendtrail.errors import SendtrailError
+from sendtrail.memory import relax_garbage_collector
 from sendtrail.migrations import connect_migrated
 from sendtrail.service import (
     STUCK_SECONDS,
@@ -23,7 +24,6 @@ from sendtrail.service import (
     StoppedError,
     StopSignal,
     operations_port,
-    relax_garbage_collector,
 )
 from sendtrail.settings import Settings
 

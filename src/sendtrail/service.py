@@ -1,6 +1,5 @@
 """What every service's process has: a way to stop, logs, and an operations port."""
 
-import gc
 import signal
 import socket
 import threading
@@ -88,12 +87,6 @@ def console_url(settings: Settings) -> str:
 
 def webhook_url(settings: Settings) -> str:
     return gateway_url(settings) + WEBHOOK_PATH
-
-
-def relax_garbage_collector() -> None:
-    """Collect cycles less often: by default each batch is scanned many times while it is built."""
-    gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
 
 
 def listen(host: str, port: int, setting: str) -> socket.socket:

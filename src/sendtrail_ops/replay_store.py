@@ -95,18 +95,20 @@ def count_remaining(db: Database, replay: Replay) -> dict[str | None, int]:
 
 def next_page(db: Database, replay: Replay, most: int) -> list[Archived]:
     """Return the next events, oldest first, bounded in number and in bytes."""
+    # Only the sizes pass through the window, which would spill bodies to disk.
+    in_order = "FROM sendtrail.events WHERE {matching} ORDER BY received_at, event_id"
     statement, values = fill_in_matching(
-        """
-        SELECT received_at, event_id, tenant, source, body FROM (
-            SELECT *, sum(length(body)) OVER (ORDER BY received_at, event_id) AS bytes
-            FROM (SELECT received_at, event_id, tenant, source, body FROM sendtrail.events
-                  WHERE {matching} ORDER BY received_at, event_id LIMIT %s) AS candidates
-        ) AS sized WHERE bytes - length(body) < %s ORDER BY received_at, event_id
+        f"""
+        SELECT received_at, event_id, tenant, source, body {in_order} LIMIT (
+            SELECT count(*) FROM (
+                SELECT sum(bytes) OVER (ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
+                FROM (SELECT length(body) AS bytes {in_order} LIMIT %s) AS candidates
+            ) AS sized WHERE bytes_before < %s)
         """,
         _conditions(replay),
     )
     with transaction(db):
-        rows = db.execute(statement, [*values, most, PAGE_BYTES], binary=True).fetchall()
+        rows = db.execute(statement, [*values, *values, most, PAGE_BYTES], binary=True).fetchall()
     return [Archived(*row) for row in rows]
 
 

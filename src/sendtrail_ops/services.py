@@ -2,6 +2,7 @@
 
 import importlib
 
+from sendtrail.memory import share_one_heap
 from sendtrail.settings import Settings
 
 PIPELINE = ("archiver", "router", "gap-monitor")
@@ -10,5 +11,6 @@ SERVICES = (*CONSUMERS, "gateway", "reconciler", "console")
 
 
 def run_service(name: str, settings: Settings) -> None:
+    share_one_heap()
     # Imported only now, so that no process carries another service's libraries.
     importlib.import_module(f"sendtrail_{name.replace('-', '_')}.service").run(settings)

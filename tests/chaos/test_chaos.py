@@ -69,7 +69,9 @@ def test_init_picks_safe_replication_even_while_a_broker_is_down(cluster, tmp_pa
     with closing(Deployment(cluster.variables, tmp_path)) as deployment:
         patiently(lambda: len(deployment.admin.list_topics(timeout=5).brokers) == 2)
         patiently(deployment.init)
-        topics = [spec.name for spec in deployment.topics.fixed_specs()]
+        specs = deployment.topics.fixed_specs()
+        assert patiently(lambda: deployment.cluster.suited_replicas(specs[0])) == 3
+        topics = [spec.name for spec in specs]
         cluster.start(broker)
         assert {patiently(deployment.cluster.replica_counts)[topic] for topic in topics} == {3}
         configs = deployment.cluster.configs(topics).values()

@@ -70,6 +70,14 @@ def test_it_waits_for_init(blank):
     assert_archived(blank, hooks)
 
 
+def test_a_replica_that_cannot_use_the_database_takes_no_partitions(deployment):
+    deployment.start("archiver.2", wait=False, SENDTRAIL_DATABASE_URL=deployment.server_url)
+    deployment.start("archiver")
+    wait_for(lambda: deployment.log("archiver.2").count("paused") >= 4)
+    deployment.produce(hooks := events(30))
+    assert_archived(deployment, hooks)
+
+
 def test_a_position_lost_to_retention_is_counted(deployment):
     deployment.start("archiver")
     deployment.produce(early := events(10), partition=0)

@@ -7,15 +7,19 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from http.client import HTTPResponse
 
 import psutil
 import pytest
 
-from sendtrail.kafka import make_producer
+from benchmarks.load import http_post
+from sendtrail.kafka import MAX_QUEUED_BYTES, make_producer
 from sendtrail.raw import MAX_BODY_BYTES
 from sendtrail.settings import Settings
+from sendtrail_gateway.outcomes import Outcome, RefusedError
 from sendtrail_gateway.publisher import Publisher
 from sendtrail_gateway.verification import Signature
 from sendtrail_sandbox.delivery import signed_headers
@@ -75,6 +79,46 @@ def test_a_200_means_kafka_has_the_very_bytes(gateway, body):
     assert record.value() == body
     assert before < datetime.fromisoformat(kept.pop("received-at")) < datetime.now(UTC)
     assert kept == {name: headers[name] for name in ("svix-timestamp", "svix-signature")}
+
+
+@pytest.mark.parametrize(
+    ("version", "connection", "stays_open"),
+    [("1.1", "", True), ("1.1", "close", False), ("1.0", "", False), ("1.0", "keep-alive", True)],
+)
+def test_the_200_is_sound_http_and_keeps_the_connection_as_asked(
+    gateway, version, connection, stays_open
+):
+    def answer_on(client):
+        hook = email_event()
+        headers = signed_headers(SECRET, hook) | {"connection": connection}
+        posted = http_post("/webhooks/resend", headers, hook.body)
+        client.sendall(posted.replace(b"HTTP/1.1", f"HTTP/{version}".encode(), 1))
+        (answer := HTTPResponse(client)).begin()
+        assert (answer.status, answer.read()) == (200, b"ok\n")
+        assert abs(parsedate_to_datetime(answer.headers["date"]).timestamp() - time.time()) < 30
+        return answer
+
+    with socket.create_connection(("127.0.0.1", gateway.port), timeout=20) as client:
+        assert answer_on(client).will_close != stays_open
+        assert answer_on(client) if stays_open else client.recv(1) == b""
+
+
+def test_a_burst_of_large_bodies_goes_in_groups_and_its_excess_is_refused(deployment):
+    hooks = [webhook(b"%d" % number * 500_000) for number in range(10, 50)]
+
+    async def publish_at_once():
+        publisher, answers = Publisher(deployment.settings, on_fatal=pytest.fail), []
+        with suppress(RefusedError):
+            for hook in hooks:
+                answers.append(publisher.publish(hook.body, Signature(hook.event_id, "0", "v1,")))
+        return await asyncio.gather(*answers)
+
+    outcomes = asyncio.run(publish_at_once())
+    assert len(outcomes) == MAX_QUEUED_BYTES // len(hooks[0].body) + 1
+    accepted = [hook for hook, it in zip(hooks, outcomes, strict=False) if it is Outcome.ACCEPTED]
+    assert len(accepted) >= len(outcomes) - 1
+    kept = {event_id: record.value() for event_id, record in stored(deployment).items()}
+    assert kept == {hook.event_id: hook.body for hook in accepted}
 
 
 def test_a_compressed_body_is_not_unpacked(gateway):
@@ -218,6 +262,25 @@ def test_workers_counters_add_up_and_survive_a_workers_death(deployment):
     assert deployment.metric("gateway", "gateway_requests_total", outcome="accepted") == 300
     assert deployment.metric("gateway", "gateway_acknowledgement_seconds_count") == 300
     assert len(workers_of(deployment)) == 2
+
+
+IMPATIENT = """
+from sendtrail_cli.main import main
+from sendtrail_gateway import service
+
+service._STUCK_SECONDS = 8
+main()
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_that_hangs_is_replaced(deployment):
+    deployment.start("gateway", launcher=[sys.executable, "-c", IMPATIENT])
+    [hung] = workers_of(deployment)
+    hung.suspend()
+    wait_for(lambda: not still_running([hung]))
+    post(deployment.port, [email_event()])
+    assert "stuck" in deployment.log("gateway")
 
 
 def test_sigterm_finishes_the_requests_under_way(deployment):

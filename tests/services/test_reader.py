@@ -16,6 +16,7 @@ def test_a_client_that_never_gets_back_into_its_group_is_replaced(deployment, mo
             reader.gather(0.05, 1)
             return reader.owned
 
+        reader.join()
         assert wait_for(owned) == [0, 1, 2]
         with monkeypatch.context() as patch:
             patch.setattr(readers, "_REJOIN_SECONDS", 0)

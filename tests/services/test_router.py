@@ -94,7 +94,7 @@ def test_a_copy_is_dropped_within_the_ttl_on_any_partition_and_routed_after_it(d
 def batch_of(*places, received_at=None):
     received_at = received_at or datetime.now(UTC)
     events = [RawEvent(event_id, b"", received_at, *place) for event_id, *place in places]
-    return Batch(events, [], {0: 10, 1: 11}, None)
+    return Batch(events, [], {0: 10, 1: 11}, None, {})
 
 
 def test_a_claim_belongs_to_one_record_until_it_expires(deployment):

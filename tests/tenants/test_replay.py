@@ -74,6 +74,20 @@ def test_it_keeps_to_its_rate_and_resumes_after_kill_9_without_a_repeat(deployme
     assert replayed(deployment) == ordered
 
 
+def test_a_replay_that_the_router_takes_in_parts_keeps_its_order(deployment):
+    deployment.produce([email_event() for _ in range(2500)])
+    deployment.start("archiver")
+    deployment.settle("archiver")
+    deployment.report("replay", "--yes")
+    deployment.start("router")
+    deployment.settle("router", "router-replay")
+    [topic] = deployment.routed_ids()
+    replayed = [(event.event_id,) for event in deployment.events_on(topic) if event.replay_id]
+    assert replayed == deployment.sql(
+        "SELECT event_id FROM sendtrail.events ORDER BY received_at, event_id"
+    )
+
+
 def test_a_page_is_bounded_in_bytes(deployment):
     deployment.start("archiver")
     deployment.produce([email_event(subject="x" * 2_000_000) for _ in range(7)])

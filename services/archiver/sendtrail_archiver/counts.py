@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from sendtrail.database import Database, take_turn, transaction
 from sendtrail.events import Event
+from sendtrail.raw import RawEvent
 
 # The most seconds that a delivery took, for each class. The last takes all that are slower.
 _CLASSES = (1, 2, 3, 5, 10, 20, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
@@ -23,9 +24,31 @@ def key_of(event: Event) -> Key:
     return (at - _EPOCH) // _MINUTE, seconds, event.tenant or "", event.type
 
 
+class Tally:
+    """Counts events on their way into the archive."""
+
+    def __init__(self) -> None:
+        self._keys: list[Key] = []
+        self.fresh_types: list[str] = []  # of all but the backfilled
+
+    def note(self, event: Event | RawEvent) -> Event | RawEvent:
+        if isinstance(event, Event):
+            self._keys.append(key_of(event))
+            if event.raw.source != "backfill":
+                self.fresh_types.append(event.type)
+        return event
+
+    def store(self, db: Database) -> None:
+        _add_keys(db, self._keys, 1)
+
+
 def add(db: Database, events: Iterable[Event], sign: int = 1) -> None:
-    """Count events, in the transaction that archives them."""
-    if counted := Counter(map(key_of, events)):
+    """Count events, in the transaction that changes them in the archive."""
+    _add_keys(db, map(key_of, events), sign)
+
+
+def _add_keys(db: Database, keys: Iterable[Key], sign: int) -> None:
+    if counted := Counter(keys):
         db.execute(
             """
             INSERT INTO sendtrail.new_counts (minute, seconds, tenant, type, events)

@@ -38,17 +38,19 @@ class Archiver(Stage):
             # COPY is the fastest way in but cannot skip a conflict, hence the look-up. Should a
             # replica get in between, the primary key fails the batch and it is read again.
             known = store.already_archived(db, [raw.event_id for raw in raws])
-            new = [read_if_readable(r, rules.tenancy) for r in raws if r.event_id not in known]
+            unknown = [raw for raw in raws if raw.event_id not in known]
+            # Read as they are stored, so that Postgres works meanwhile and few are held as parsed.
+            tally = counts.Tally()
+            new = (tally.note(read_if_readable(raw, rules.tenancy)) for raw in unknown)
             if rules.last_erasure:
-                store.add(db, forgetting.keep_erased_out(db, new, rules.last_erasure))
+                store.add(db, forgetting.keep_erased_out(db, list(new), rules.last_erasure))
             else:
                 store.add(db, new)
-            counts.add(db, events := [event for event in new if isinstance(event, Event)])
-        types = [event.type for event in events if event.raw.source != "backfill"]
+            tally.store(db)
         for event_type, counter in _EMAILS_BY_TYPE.items():
-            counter.inc(types.count(event_type))
-        _ARCHIVED.inc(len(new))
-        _DUPLICATE.inc(len(batch.events) - len(new))
+            counter.inc(tally.fresh_types.count(event_type))
+        _ARCHIVED.inc(len(unknown))
+        _DUPLICATE.inc(len(batch.events) - len(unknown))
 
     def upkeep(self, db: Database, watermark: datetime) -> None:
         with transaction(db):

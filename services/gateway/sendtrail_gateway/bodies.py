@@ -5,9 +5,9 @@ import asyncio
 from aiohttp import web
 
 from sendtrail.raw import MAX_BODY_BYTES
+from sendtrail_gateway.deadlines import BODY_SECONDS
 from sendtrail_gateway.outcomes import Outcome, RefusedError
 
-DEADLINE_SECONDS = 10.0
 MAX_HELD_BYTES = 32 * 1024 * 1024
 
 
@@ -22,7 +22,7 @@ class BodyReader:
     async def read(self, request: web.BaseRequest) -> bytes:
         if request.headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        deadline = asyncio.timeout(DEADLINE_SECONDS)
+        deadline = asyncio.timeout(BODY_SECONDS)
         self._sizes[deadline] = 0
         try:
             async with deadline:

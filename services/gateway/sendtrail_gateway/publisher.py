@@ -6,6 +6,7 @@ acknowledged. A lone event leaves at once, and groups grow with the load.
 """
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -13,21 +14,23 @@ from functools import partial
 import structlog
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from sendtrail.kafka import failure_in, make_producer
+from sendtrail.kafka import MAX_QUEUED_BYTES, failure_in, make_producer
 from sendtrail.raw import raw_headers, time_of_receipt
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
-from sendtrail_gateway.outcomes import Outcome
+from sendtrail_gateway.deadlines import KAFKA_SECONDS
+from sendtrail_gateway.outcomes import Outcome, RefusedError
 from sendtrail_gateway.verification import Signature
 
 log = structlog.get_logger()
 
-# The client's own timeout cannot be relied on for a request that a frozen broker is holding.
-DEADLINE_SECONDS = 8.0
 _PATIENCE_SECONDS = 0.05  # for the group before, so that one slow partition holds up no other
 _TICK_SECONDS = 0.001
 # A busy loop is late for its ticks. This many need not wait for one: Kafka can work meanwhile.
 _EAGER_GROUP = 48
+_BATCH_BYTES = 2_000_000
+_GROUP_BYTES = _BATCH_BYTES * 7 // 8  # leaves room for the event that passes it
+_RECORD_OVERHEAD_BYTES = 200
 _LOG_SECONDS = 5.0
 
 _Answer = asyncio.Future[Outcome]
@@ -38,21 +41,25 @@ class Publisher:
         self._loop = asyncio.get_running_loop()
         self._topic = Topics(settings).raw
         self._on_fatal = on_fatal
-        self._held: list[tuple[bytes, Signature, _Answer]] = []
+        self._held: deque[tuple[bytes, Signature, _Answer]] = deque()
+        self._held_bytes = 0
         self._sent: deque[tuple[float, _Answer]] = deque()
         self._quiet_until = 0.0
         self._producer = make_producer(
             settings,
-            defaults={"linger.ms": 1},
-            required={"message.timeout.ms": int(DEADLINE_SECONDS * 1000) - 1000},
+            defaults={"linger.ms": 1, "batch.size": _BATCH_BYTES},
+            required={"message.timeout.ms": int(KAFKA_SECONDS * 1000) - 1000},
         )
 
     def publish(self, body: bytes, signed: Signature) -> _Answer:
         """The future says ACCEPTED only once Kafka has acknowledged the event."""
+        if self._held_bytes > MAX_QUEUED_BYTES:
+            raise RefusedError(Outcome.OVERLOADED)
         if not (self._held or self._sent):
             self._loop.call_soon(self._tick)
         answer: _Answer = self._loop.create_future()
         self._held.append((body, signed, answer))
+        self._held_bytes += len(body)
         if len(self._held) % _EAGER_GROUP == 0:
             self._advance()
         return answer
@@ -78,13 +85,21 @@ class Publisher:
         # Polling from a thread would fight the loop for the GIL at every record.
         self.poll()
         sent, now = self._sent, self._loop.time()
-        while sent and (sent[0][1].done() or now - sent[0][0] > DEADLINE_SECONDS):
+        while sent and (sent[0][1].done() or now - sent[0][0] > KAFKA_SECONDS):
             _settle(sent.popleft()[1], Outcome.KAFKA_UNAVAILABLE)
-        if self._held and (not sent or now - sent[0][0] > _PATIENCE_SECONDS):
-            group, self._held, received_at = self._held, [], time_of_receipt()
-            for body, signed, answer in group:
-                self._produce(body, signed, received_at, answer)
-                sent.append((now, answer))
+        if not sent:
+            self._send_group(_GROUP_BYTES, now)
+        elif now - sent[0][0] > _PATIENCE_SECONDS:
+            self._send_group(math.inf, now)
+
+    def _send_group(self, room: float, now: float) -> None:
+        held, received_at = self._held, time_of_receipt()
+        while held and room > 0:
+            body, signed, answer = held.popleft()
+            self._held_bytes -= len(body)
+            room -= len(body) + _RECORD_OVERHEAD_BYTES
+            self._produce(body, signed, received_at, answer)
+            self._sent.append((now, answer))
 
     def _produce(self, body: bytes, signed: Signature, received_at: str, answer: _Answer) -> None:
         try:

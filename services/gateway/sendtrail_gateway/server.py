@@ -13,6 +13,7 @@ from sendtrail.service import WEBHOOK_PATH
 from sendtrail_gateway.bodies import BodyReader
 from sendtrail_gateway.outcomes import Outcome, RefusedError
 from sendtrail_gateway.publisher import Publisher
+from sendtrail_gateway.responses import response_to
 from sendtrail_gateway.tally import Tally
 from sendtrail_gateway.verification import Verifier, signature_in
 
@@ -23,7 +24,6 @@ MAX_CONNECTIONS = 4096
 IDLE_SECONDS = 75
 _SPARE_FILES = 128
 _WEBHOOK_PATHS = (WEBHOOK_PATH, f"{WEBHOOK_PATH}/")
-_PLAIN_TEXT = {"Content-Type": "text/plain"}
 
 
 class WebhookServer(web.Server):
@@ -68,7 +68,7 @@ class WebhookServer(web.Server):
         self._idle.pop(handler, None)
         self._open -= 1
 
-    async def _answer(self, request: web.BaseRequest) -> web.Response:
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path == "/healthz":
             return web.Response(text="ok\n")
         self.in_progress += 1
@@ -82,12 +82,7 @@ class WebhookServer(web.Server):
         finally:
             self.in_progress -= 1
         self._tally.count(outcome)
-        response = web.Response(body=outcome.body, status=outcome.status, headers=_PLAIN_TEXT)
-        if outcome is Outcome.WRONG_METHOD:
-            response.headers["Allow"] = "POST"
-        if self.draining:
-            response.force_close()
-        return response
+        return response_to(request, outcome, last=self.draining)
 
     async def _take_in(self, request: web.BaseRequest) -> Outcome:
         if request.path not in _WEBHOOK_PATHS:

@@ -13,8 +13,8 @@ from sendtrail.errors import SendtrailError
 from sendtrail.service import StopSignal, listen, operations_port
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
+from sendtrail_gateway.deadlines import DRAIN_SECONDS
 from sendtrail_gateway.tally import Tally, TallyCollector
-from sendtrail_gateway.worker import DRAIN_SECONDS, work
 
 log = structlog.get_logger()
 
@@ -25,17 +25,17 @@ class Workers:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._cluster = Cluster(settings, timeout=2.0)
-        self._started_at = time.time()
+        self._began_at = time.time()
         self._stopping = False
+        self._started_at: dict[Tally, float] = {}
         self._processes: dict[Tally, BaseProcess] = {}
         self.tallies = [Tally() for _ in range(settings.gateway_workers)]
 
     def is_alive(self) -> bool:
-        recently = time.time() - _STUCK_SECONDS
-        return self._started_at > recently or self._all_beat_after(recently)
+        return not any(_is_silent(tally, self._began_at) for tally in self.tallies)
 
     def is_ready(self) -> bool:
-        if self._stopping or not self._all_beat_after(time.time() - _STUCK_SECONDS):
+        if self._stopping or any(map(_is_silent, self.tallies)):
             return False
         try:
             self._cluster.state_of(Topics(self._settings).raw)
@@ -47,14 +47,17 @@ class Workers:
         for tally in self.tallies:
             if process := self._processes.get(tally):
                 if process.is_alive():
+                    if _is_silent(tally, self._started_at[tally]):
+                        log.critical("stuck", worker=process.pid)
+                        process.kill()
                     continue
                 log.error("worker_died", exit_code=process.exitcode)
             # Not forked: this process has threads, librdkafka's among them.
             process = multiprocessing.get_context("spawn").Process(
-                target=work, args=(self._settings, listener, tally)
+                target=_work, args=(self._settings, listener, tally)
             )
             process.start()
-            self._processes[tally] = process
+            self._processes[tally], self._started_at[tally] = process, time.time()
 
     def drain(self) -> None:
         self._stopping = True
@@ -65,8 +68,17 @@ class Workers:
             process.join(max(0, deadline - time.monotonic()))
             process.kill()
 
-    def _all_beat_after(self, moment: float) -> bool:
-        return all(tally.beat_after(moment) for tally in self.tallies)
+
+def _is_silent(tally: Tally, since: float = 0) -> bool:
+    recently = time.time() - _STUCK_SECONDS
+    return since < recently and not tally.beat_after(recently)
+
+
+def _work(settings: Settings, listener: socket.socket, tally: Tally) -> None:
+    # Imported only in the worker: svix and aiohttp would add 30 MB to the main process.
+    from sendtrail_gateway.worker import work
+
+    work(settings, listener, tally)
 
 
 def run(settings: Settings) -> None:

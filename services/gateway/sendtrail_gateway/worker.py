@@ -9,14 +9,13 @@ from contextlib import suppress
 import uvloop
 
 from sendtrail.logs import configure_logs
-from sendtrail.service import relax_garbage_collector
+from sendtrail.memory import relax_garbage_collector
 from sendtrail.settings import Settings
-from sendtrail_gateway import bodies, publisher
+from sendtrail_gateway.deadlines import DRAIN_SECONDS
+from sendtrail_gateway.publisher import Publisher
 from sendtrail_gateway.server import WebhookServer
 from sendtrail_gateway.tally import Tally
 from sendtrail_gateway.verification import Verifier
-
-DRAIN_SECONDS = bodies.DEADLINE_SECONDS + publisher.DEADLINE_SECONDS
 
 
 def work(settings: Settings, listener: socket.socket, tally: Tally) -> None:
@@ -28,7 +27,7 @@ async def _serve(settings: Settings, listener: socket.socket, tally: Tally) -> N
     loop = asyncio.get_running_loop()
     stop = _stop_event(loop)
     # A broken producer stays broken, so the worker ends and is replaced.
-    kafka = publisher.Publisher(settings, on_fatal=stop.set)
+    kafka = Publisher(settings, on_fatal=stop.set)
     server = WebhookServer(Verifier(settings.signing_secrets()), kafka, tally)
     accepting = await loop.create_server(server, sock=listener, backlog=4096)
     relax_garbage_collector()

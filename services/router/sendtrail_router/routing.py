@@ -1,6 +1,6 @@
 """Deciding the records that one batch becomes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from sendtrail_router import causes, strays
 from sendtrail_router.destinations import Destination, Destinations, Obstacle
 from sendtrail_router.records import Record, dead_record, event_record, unrouted_record
 
+_REPLAYED_AT_ONCE = 1000
 _MISSED = Counter("sendtrail_router_missed_copies", "Copies that a named route's topic refused.")
 
 
@@ -73,8 +74,13 @@ class Routing:
                 strays.note(self._db, self._batch, dead, dead=True)
                 fills.offer(self._db, found)
 
-    def of_replayed(self, raws: Iterable[RawEvent]) -> Iterator[Record]:
-        """Yield the records of a replay. A rescue leaves what still cannot be routed as it is."""
+    def of_replayed(self, raws: Sequence[RawEvent]) -> Iterator[Record]:
+        """Yield the records of a replay, a part at a time: each part is held as parsed."""
+        for start in range(0, len(raws), _REPLAYED_AT_ONCE):
+            yield from self._of_replayed_part(raws[start : start + _REPLAYED_AT_ONCE])
+
+    def _of_replayed_part(self, raws: Iterable[RawEvent]) -> Iterator[Record]:
+        """A rescue leaves what still cannot be routed as it is."""
         events = []
         for event in self._read_today(raws):
             if name := _asked(event).route:

@@ -11,6 +11,7 @@ from sendtrail.chores import Chore
 from sendtrail.cluster import Cluster
 from sendtrail.consuming import positions
 from sendtrail.consuming.metrics import LoopMetrics
+from sendtrail.consuming.pacing import Pacing
 from sendtrail.consuming.reader import ExpelledError, GroupReader
 from sendtrail.consuming.resuming import fit_to_log
 from sendtrail.consuming.stage import Batch, Stage
@@ -24,10 +25,6 @@ from sendtrail.topics import Topics
 
 log = structlog.get_logger()
 
-# A batch has a fixed cost, for the router two flushes for each tenant in it. Gathering for twice
-# as long as the last batch took keeps a quiet pipeline prompt and a busy one cheap.
-_GATHER_FACTOR, _LONGEST_GATHER = 2, 1.0
-_FEWEST_RECORDS, _MOST_RECORDS = 100, 16_000
 _SURVEY_SECONDS = 1.0
 _DOUBT_SECONDS = 11.0  # longer than a client keeps its list of leaders
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -46,9 +43,7 @@ class BatchLoop:
         self._db: Database | None = None
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
-        self._reached: dict[int, int] = {}  # by position id
-        self._busy_gather = 0.0
-        self._batch_limit = _MOST_RECORDS
+        self._pacing = Pacing(stage.gather_seconds)
         self._pause = _FIRST_PAUSE
         self._turned_at = time.monotonic()
         self._retry_at = self._survey_at = 0.0
@@ -76,33 +71,28 @@ class BatchLoop:
         self._disconnect()
 
     def _step(self) -> None:
+        # A replica that has never been able to work, as before a migration, takes no partitions.
+        if not self._reader.has_joined and time.monotonic() >= self._retry_at:
+            self._db = connect_migrated(self._settings)
+            self._reader.join()
         # Gathering comes first even while paused: it is what keeps us in the group.
-        seconds, self._busy_gather = max(self._stage.gather_seconds, self._busy_gather), 0.0
-        events, next_offsets = self._reader.gather(seconds, self._batch_limit)
+        seconds = self._pacing.begin_gathering()
+        starts = self._reader.next_offsets
+        events, next_offsets = self._reader.gather(seconds, self._pacing.most_records)
         if time.monotonic() < self._retry_at:
             return
         db = self._db = self._db or connect_migrated(self._settings)
         if next_offsets:
             group = self._reader.group_metadata()
-            self._handle(Batch(events, next_offsets, self._position_ids, group, self._reached), db)
+            self._handle(Batch(events, next_offsets, self._position_ids, group, starts), db)
         elif not self._reader.reading and self._reader.owned is not None:
             self._resume(db, self._reader.owned)
         if time.monotonic() >= self._survey_at:
             self._survey(db)
 
     def _handle(self, batch: Batch, db: Database) -> None:
-        started = time.monotonic()
-        try:
+        with self._pacing.handling(), self._metrics.batch_seconds.time():
             self._stage.handle(batch, db)
-        except Exception:
-            # If it was too large for a timeout, the same batch would fail for ever.
-            self._batch_limit = max(self._batch_limit // 2, _FEWEST_RECORDS)
-            raise
-        self._batch_limit = min(self._batch_limit * 5 // 4, _MOST_RECORDS)
-        took = time.monotonic() - started
-        self._busy_gather = min(_GATHER_FACTOR * took, _LONGEST_GATHER)
-        self._metrics.batch_seconds.observe(took)
-        self._reached = self._reached | batch.offsets_by_position
         self._reader.mark_done(batch.next_offsets)
         self._metrics.records.inc(len(batch.events))
         self._pause = _FIRST_PAUSE
@@ -135,7 +125,6 @@ class BatchLoop:
         self._refuse_if_damaged(db)
         stored = positions.open_positions(db, name, self._topic_id, partitions)
         self._position_ids = {partition: position.id for partition, position in stored.items()}
-        self._reached = {position.id: position.next_offset for position in stored.values()}
         offsets = {partition: position.next_offset for partition, position in stored.items()}
         self._reader.read_from(offsets)
         log.info("reading", topic=self._topic, offsets=offsets)

@@ -1,7 +1,9 @@
 """A member of a consumer group that reads only from offsets that it is given."""
 
+import math
 import threading
 import time
+from collections.abc import Mapping
 from functools import partial
 from typing import NoReturn
 
@@ -9,7 +11,7 @@ import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from sendtrail.consuming.stage import Stage
-from sendtrail.kafka import make_consumer
+from sendtrail.kafka import make_consumer, offsets_in
 from sendtrail.raw import RawEvent, read_raw
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
@@ -35,7 +37,7 @@ class GroupReader:
         self._topic = topic
         self._quiet_seconds = 2 * stage.gather_seconds
         self._commits = not stage.commits_offsets
-        self._next_offsets: dict[int, int] = {}
+        self.next_offsets: Mapping[int, int] = {}
         self.owned: list[int] | None = None  # None between two assignments
         self.reading = False
         self._forgiven_until = 0.0
@@ -60,11 +62,20 @@ class GroupReader:
                 **identity,
             },
         )
-        self._join()
+        self._consumer = self._make_consumer()
+        self._rejoin_at = math.inf
+
+    @property
+    def has_joined(self) -> bool:
+        return self._rejoin_at < math.inf
+
+    def join(self) -> None:
+        self._consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked)
+        self._rejoin_at = time.monotonic() + _REJOIN_SECONDS
 
     def read_from(self, offsets: dict[int, int]) -> None:
         self._consumer.assign(self._places(offsets))
-        self._next_offsets = dict(offsets)
+        self.next_offsets = dict(offsets)
         self.reading = True
         self.mark_done(self._places(offsets))
 
@@ -106,22 +117,13 @@ class GroupReader:
     def committed(self, partitions: list[int]) -> dict[int, int]:
         """Return the group's offsets in Kafka. Waits, or fails, while a transaction holds them."""
         asked = [TopicPartition(self._topic, partition) for partition in partitions]
-        places = self._consumer.committed(asked, _COMMITTED_TIMEOUT)
-        for place in places:
-            if place.error:
-                raise KafkaException(place.error)
-        return {place.partition: place.offset for place in places if place.offset >= 0}
+        return offsets_in(self._consumer.committed(asked, _COMMITTED_TIMEOUT))
 
     def group_metadata(self) -> object:
         return self._consumer.consumer_group_metadata()
 
     def close(self) -> None:
         self._consumer.close()
-
-    def _join(self) -> None:
-        self._consumer = self._make_consumer()
-        self._consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked)
-        self._rejoin_at = time.monotonic() + _REJOIN_SECONDS
 
     def _fail(self, error: KafkaError) -> NoReturn:
         """A client with an instance id can fence itself, as it rejoins after Kafka was away.
@@ -139,21 +141,21 @@ class GroupReader:
     def _replace_client(self) -> None:
         """After a moment with no broker in the cluster, a client may never find its group again."""
         log.warning("rejoining", topic=self._topic)
-        stuck = self._consumer
-        self._join()
+        stuck, self._consumer = self._consumer, self._make_consumer()
+        self.join()
         threading.Thread(target=stuck.close, daemon=True).start()  # That too may never return.
 
     def _moved(self) -> list[TopicPartition]:
         # The client's position also passes transaction markers, which no record's offset shows.
         moved = {
             place.partition: place.offset
-            for place in self._consumer.position(self._places(self._next_offsets))
-            if place.offset > self._next_offsets[place.partition]
+            for place in self._consumer.position(self._places(self.next_offsets))
+            if place.offset > self.next_offsets[place.partition]
         }
-        self._next_offsets |= moved
+        self.next_offsets = {**self.next_offsets, **moved}
         return self._places(moved)
 
-    def _places(self, offsets: dict[int, int]) -> list[TopicPartition]:
+    def _places(self, offsets: Mapping[int, int]) -> list[TopicPartition]:
         return [TopicPartition(self._topic, *place) for place in offsets.items()]
 
     def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:

@@ -20,7 +20,7 @@ class Batch:
     next_offsets: list[TopicPartition]
     position_ids: dict[int, int]  # by partition
     group_metadata: object
-    starts: Mapping[int, int] | None = None  # where it begins, by position id
+    starts: Mapping[int, int]  # where it begins, by partition
 
     def first_copies(self) -> list[RawEvent]:
         """Return one record for each event id, sorted, so that replicas cannot deadlock."""
@@ -28,14 +28,10 @@ class Batch:
         return [by_id[event_id] for event_id in sorted(by_id)]
 
     def store_positions(self, db: Database) -> None:
-        positions.advance(db, self.offsets_by_position, starts=self.starts)
+        self._advance(db, "next_offset")
 
     def note_claimed(self, db: Database) -> None:
-        positions.advance(db, self.offsets_by_position, "claimed_to", self.starts)
-
-    @property
-    def offsets_by_position(self) -> dict[int, int]:
-        return {self.position_ids[place.partition]: place.offset for place in self.next_offsets}
+        self._advance(db, "claimed_to")
 
     @contextmanager
     def committing(self, db: Database) -> Iterator[None]:
@@ -43,6 +39,11 @@ class Batch:
         with transaction(db):
             yield
             self.store_positions(db)
+
+    def _advance(self, db: Database, mark: positions.Mark) -> None:
+        ids = self.position_ids
+        offsets = {ids[place.partition]: place.offset for place in self.next_offsets}
+        positions.advance(db, offsets, mark, {ids[p]: start for p, start in self.starts.items()})
 
 
 class Stage(ABC):

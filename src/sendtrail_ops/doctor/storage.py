@@ -41,7 +41,7 @@ def check_topics(settings: Settings) -> Iterator[Finding]:
     ]
     outputs = [name for name in replicas if name.startswith(topics.output_prefixes)]
     specs |= {name: topics.output_spec(name) for name in outputs}
-    suited = cluster.suited_replicas()
+    suited = cluster.suited_replicas(specs[topics.raw])
     for name, config in cluster.configs(sorted(specs.keys() & replicas.keys())).items():
         if replicas[name] < suited:
             detail = f"{name} has {replicas[name]} of {suited} replicas."
