@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # With no terminal to ask at, missing system packages are installed without a question.
 YES := $$(test -t 0 || echo --yes)
 
-.PHONY: run test test-full chaos soak lint bench bench-send bench-console setup pins
+.PHONY: run test test-full chaos soak lint bench setup pins
 
 run: .venv/installed
 	@exec $(BIN)/sendtrail up $(YES) $(ARGS)
@@ -32,14 +32,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
+bench: setup .venv/peers
 	$(BIN)/python -m benchmarks $(ARGS)
-
-bench-send: setup
-	$(BIN)/python -m benchmarks.sending $(ARGS)
-
-bench-console: setup
-	$(BIN)/python -m benchmarks.console $(ARGS)
 
 setup: .venv/installed-dev
 	@$(BIN)/sendtrail setup $(YES)
@@ -56,6 +50,10 @@ pins:
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null \
 		|| PYTHONPATH=src $(PYTHON) -m sendtrail_local.prerequisites $(YES)
 	$(PYTHON) -m venv .venv
+
+.venv/peers: benchmarks/peers/requirements.txt | .venv/bin/pip
+	rm -rf $@
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-warn-conflicts --target $@ -r $<
 
 .venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
 	$(INSTALL) -e .

@@ -1,75 +1,71 @@
-"""The send API beside the usual receiver, and dispatch. See docs/performance.md."""
+"""The send API beside the usual receiver, and dispatch."""
 
-import argparse
 import json
-import statistics
-import tempfile
 import time
 import uuid
+from functools import partial
+from statistics import median
 
-from benchmarks.contenders import UsualReceiver, cpu_seconds
+from benchmarks import report
+from benchmarks.intake import UsualReceiver
 from benchmarks.load import http_post, post_all
+from benchmarks.rig import account, fresh_rig
 from benchmarks.workload import Workload
-from sendtrail.database import connect
 from sendtrail_local.first_try import sample_key
-from sendtrail_local.stack import running_stack
 from sendtrail_sender import holds, log
 from sendtrail_sender.journey import parse_journey
 from sendtrail_sender.journeys import apply_journey
 
-CONNECTIONS = 128
-LONE_EMAILS = 20
+HTML_BYTES = (400, 2000, 100_000)
+LONE_EMAILS = 10
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="make bench-send", description=__doc__)
-    parser.add_argument("--requests", type=int, default=20_000, help="in each round")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--html-bytes", type=int, nargs="+", default=[400, 20_000])
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
-        variables = {"SENDTRAIL_DATA_DIR": folder}
-        with running_stack(variables, 0, assume_yes=False, on_step=lambda _: None) as stack:
-            bench = Bench(stack, options.requests)
-            for html_bytes in options.html_bytes:
-                print(f"\nEmails of {html_bytes} bytes")
-                bench.accept(html_bytes, options.rounds)
-            bench.dispatch(options.html_bytes[0])
+def run(options):
+    with fresh_rig(sandbox=True) as rig:
+        bench = Bench(rig, options.events // 7)
+        bench.accept(options.rounds)
+        bench.dispatch(options.rounds)
 
 
 class Bench:
-    def __init__(self, stack, requests):
-        self._stack, self._settings, self._count = stack, stack.settings, requests
-        self._db = connect(stack.settings)
-        self._usual = UsualReceiver(stack)
+    def __init__(self, rig, requests):
+        self._rig, self._settings, self._db, self._count = rig, rig.settings, rig.db, requests
 
-    def accept(self, html_bytes, rounds):
-        trigger, secret = self._journey(html_bytes), self._settings.signing_secrets()[0]
-        ours, usual = [], []
+    def accept(self, rounds):
+        usual = UsualReceiver(self._rig, Workload())
+        for size in HTML_BYTES:
+            report.heading(
+                f"The send API: emails, and the receiver's webhooks, of {size / 1000:g} KB"
+            )
+            usual.workload, trigger = Workload(body_bytes=size), self._journey(size)
+            count, ours, theirs = usual.workload.bounded(self._count), [], []
+            for _ in range(rounds):
+                theirs.append(usual.play_round(count))
+                ours.append(self._queue(trigger, count))
+            account(rounds * count, {"stored": log.cancel(self._db, log.Filter(journey=trigger))})
+            rates, costs = zip(*ours, strict=True)
+            report.figure(usual.name, theirs)
+            report.figure("accepted", rates)
+            report.costs(costs)
+            report.ratio("beside the usual receiver", rates, theirs)
+        usual.account()
+
+    def dispatch(self, rounds):
+        limit = self._settings.resend_rate
+        report.heading(f"Dispatch, at {limit:g} requests a second")
+        rates, during, count = [], [], self._count // 2
         for _ in range(rounds):
-            with cpu_seconds(self._stack) as used:
-                ours.append(self._queue(trigger, self._count))
-            webhooks = Workload(100, 400).requests(secret, self._count)
-            usual.append(_rate(self._usual.port, webhooks))
-        if log.cancel(self._db, log.Filter(journey=trigger)) != rounds * self._count:
-            raise SystemExit("Not every request was stored.")
-        ours, usual = statistics.median(ours), statistics.median(usual)
-        print(f"  accepted {ours:.0f} a second, the usual receiver {usual:.0f}: {ours / usual:.2f}")
-        costs = (f"{name} {used[name] / self._count * 1e6:.0f}" for name in ("sender", "postgres"))
-        print(f"  µs of CPU per request: {', '.join(costs)}")
-
-    def dispatch(self, html_bytes):
-        trigger = self._journey(html_bytes)
-        self._queue(trigger, self._count)
-        started = time.perf_counter()
-        self._release(trigger)
-        fresh = self._lone_delays(self._journey(html_bytes), LONE_EMAILS // 2)
-        self._await_sent(trigger, self._count)
-        rate = self._count / (time.perf_counter() - started)
-        ratio = rate / self._settings.resend_rate
-        print(f"\nA backlog leaves at {rate:.0f} a second: {ratio:.0f} times one email a request")
-        print(f"An email during it leaves in {_spread(fresh)}")
-        print(f"A lone email leaves in {_spread(self._lone_delays(self._journey(html_bytes)))}")
+            self._queue(trigger := self._journey(HTML_BYTES[0]), count)
+            started = time.monotonic()
+            holds.resume(self._db, "journey", trigger)
+            during += self._lone_delays(self._journey(HTML_BYTES[0]))
+            self._await_sent(trigger, count)
+            rates.append(count / (time.monotonic() - started))
+        report.figure(f"a backlog of {count:,}", rates)
+        report.ratio("beside one email a request", rates, [limit])
+        alone = self._lone_delays(self._journey(HTML_BYTES[0]))
+        for name, delays in (("an email during it", during), ("a lone email", alone)):
+            print(f"  {name} leaves in {median(delays):.3f} s, at most {max(delays):.3f} s")
 
     def _journey(self, html_bytes):
         name = uuid.uuid4().hex
@@ -95,15 +91,13 @@ class Bench:
         ]
 
     def _queue(self, trigger, count):
-        """Return the rate of acceptance. The mail is held, so that the stand-in takes no CPU."""
+        """The mail is held, so that the stand-in takes no CPU."""
         holds.pause(self._db, "journey", trigger)
-        return _rate(self._settings.sender_api_port, self._requests(trigger, count))
+        requests = self._requests(trigger, count)
+        return self._rig.time(partial(post_all, self._settings.sender_api_port, requests), count)
 
-    def _release(self, trigger):
-        holds.resume(self._db, "journey", trigger)
-
-    def _lone_delays(self, trigger, count=LONE_EMAILS):
-        for sent, request in enumerate(self._requests(trigger, count), 1):
+    def _lone_delays(self, trigger):
+        for sent, request in enumerate(self._requests(trigger, LONE_EMAILS), 1):
             post_all(self._settings.sender_api_port, [request], 1)
             self._await_sent(trigger, sent)
         query = "SELECT accepted_at - created_at FROM sendtrail.messages WHERE journey_id = %s"
@@ -118,17 +112,3 @@ class Bench:
             if time.monotonic() > deadline:
                 raise SystemExit("Not every message was sent.")
             time.sleep(0.2)
-
-
-def _rate(port, requests):
-    started = time.perf_counter()
-    post_all(port, requests, CONNECTIONS)
-    return len(requests) / (time.perf_counter() - started)
-
-
-def _spread(seconds):
-    return f"{statistics.median(seconds):.3f} s, at most {max(seconds):.3f} s"
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,86 @@
+"""What an idle stack costs, memory under a large backlog, and the time that `--help` takes."""
+
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from statistics import median
+
+from benchmarks import report
+from benchmarks.load import post_all
+from benchmarks.rig import COMMAND, account, fresh_rig
+from benchmarks.workload import Workload, signed_requests
+from sendtrail_ops.services import CONSUMERS, SERVICES
+
+_BACKLOG = [*[Workload()] * 6, Workload(body_bytes=2000), Workload(body_bytes=100_000)]
+_REPLAYED = 200_000
+_STARTS = 15
+
+
+def run(options):
+    report.heading("Starting")
+    sendtrail = Path(sys.executable).with_name("sendtrail")
+    python, ours = _time_starts(sys.executable, "-c", ""), _time_starts(sendtrail, "--help")
+    print(f"  sendtrail --help: {ours:.0f} ms, and Python alone {python:.0f} ms")
+    with fresh_rig() as rig:
+        report.heading("An idle stack")
+        seconds = options.events / 30_000
+        rounds = [rig.time(lambda: time.sleep(seconds), seconds)[1] for _ in range(options.rounds)]
+        for names in (SERVICES, ["kafka"], ["postgres"]):
+            shares = [100 * sum(cpu[name] for name in names) for cpu in rounds]
+            report.figure(", ".join(names), shares, "% of a core")
+        _watch_memory(rig, options.events)
+
+
+def _time_starts(*command):
+    def time_one():
+        started = time.monotonic()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return 1000 * (time.monotonic() - started)
+
+    return median(time_one() for _ in range(_STARTS))
+
+
+def _watch_memory(rig, events):
+    rig.stop(*CONSUMERS)
+    posted = 0
+    for workload in _BACKLOG:
+        rig.put_on_raw_topic(webhooks := workload.webhooks(events))
+        posted += len(webhooks)
+    requests = signed_requests(rig.secret, Workload().webhooks(events // 3))
+
+    def drain():
+        post_all(rig.ports.gateway, requests)
+        rig.catch_up()
+
+    def replay():
+        last = "SELECT received_at FROM sendtrail.events ORDER BY 1 DESC LIMIT %s"
+        [[since]] = rig.db.execute(f"SELECT min(received_at) FROM ({last}) AS last", [_REPLAYED])
+        command = [*COMMAND, "replay", "--yes", "--since", since.isoformat()]
+        subprocess.run(command, env=rig.command_environment, check=True, capture_output=True)
+        rig.catch_up(["router-replay"], rig.topics.replay)
+
+    report.heading("Most resident memory, in MB")
+    rig.start(*CONSUMERS)
+    print(f"  while a backlog of {posted:,} drains: {_peaks_during(rig, drain)}")
+    account(posted + len(requests), rig.count_stored() | rig.count_routed())
+    print(f"  in a replay of its end: {_peaks_during(rig, replay)}")
+
+
+def _peaks_during(rig, work):
+    processes, peaks = rig.processes(), Counter()
+    with ThreadPoolExecutor() as pool:
+        working = pool.submit(work)
+        while wait([working], timeout=0.1).not_done:
+            peaks |= Counter({name: _megabytes(processes[name]) for name in SERVICES})
+        working.result()
+    return ", ".join(f"{name} {peak:.0f}" for name, peak in peaks.most_common())
+
+
+def _megabytes(leader):
+    """The libraries that a service's processes share are counted once."""
+    uses = [process.memory_info() for process in (leader, *leader.children())]
+    shared = [getattr(use, "shared", 0) for use in uses]
+    return (sum(use.rss for use in uses) - sum(shared) + max(shared)) / 1e6

@@ -1,0 +1,1 @@
+"""What Sendtrail is measured beside. Each runs as a process of its own."""
