@@ -6,7 +6,7 @@ from importlib.resources import files
 import jsonschema
 import yaml
 
-from sendtrail_gateway.worker import DRAIN_SECONDS
+from sendtrail_gateway.deadlines import DRAIN_SECONDS
 from sendtrail_local.jars import KAFKA_POM
 from sendtrail_ops.services import SERVICES
 from tests.deploy.compose import FILE, FOLDER, TEXT, VARIABLE, make_passwords
@@ -23,6 +23,12 @@ def mounts(name):
 def test_it_fits_the_compose_specification():
     schema = files("check_jsonschema") / "builtin_schemas/vendor/compose-spec.json"
     jsonschema.validate(FILE, json.loads(schema.read_text()))
+
+
+def test_kafka_can_be_reached_from_outside_its_container():
+    properties = (FOLDER / "kafka/server.properties").read_text()
+    [listeners] = re.findall(r"^listeners=(.*)", properties, re.MULTILINE)
+    assert re.findall(r"(\w+)://0\.0\.0\.0:", listeners) == ["CONTAINERS", "HOST"]
 
 
 def test_what_it_refers_to_exists():

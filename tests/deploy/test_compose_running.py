@@ -101,6 +101,13 @@ def test_an_email_is_sent_and_the_consoles_link_signs_in(compose, resend, observ
         assert "Overview" in browser.get(sign_in["link"]).raise_for_status().text
 
 
+# The test's traffic moves these, so for them a series of zeros is no data.
+DRIVEN = {
+    *(f"pipeline: {title}: A" for title in ("Replicas running", "Accepted", "Archived", "Routed")),
+    *(f"deliverability: {title}: A" for title in ("Events", "Bounce rate")),
+}
+
+
 def test_every_panel_has_data_and_an_alert_reaches_alertmanager(compose, resend):
     def ask(expression):
         windows = expression.replace("$__rate_interval", "10m")
@@ -111,8 +118,10 @@ def test_every_panel_has_data_and_an_alert_reaches_alertmanager(compose, resend)
             panel
             for panel, expression in QUERIES.items()
             if not ((values := ask(expression)) and all(map(math.isfinite, values)))
+            or (panel in DRIVEN and not any(values))
         ]
 
+    assert QUERIES.keys() >= DRIVEN
     # A counter's rise shows only after a first scrape.
     wait_for(lambda: ask('count(up{job="sendtrail"} == 1)') == [len(SERVICES)])
     resend.emails(3)

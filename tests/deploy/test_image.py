@@ -2,6 +2,7 @@
 
 import subprocess
 
+from sendtrail.settings import Settings
 from tests.deploy import image
 from tests.support.monitoring import DEPLOY
 
@@ -19,6 +20,11 @@ LOCAL = [
     "src/sendtrail/.sendtrail/live/secrets.json",
     "src/sendtrail/__pycache__/settings.pyc",
 ]
+
+
+def test_every_port_can_be_reached_from_outside_the_container():
+    settings = Settings.parse(image.SETTINGS).model_dump()
+    assert {value for name, value in settings.items() if name.endswith("_host")} == {"0.0.0.0"}
 
 
 def test_the_context_has_the_product_and_nothing_local(tmp_path):

@@ -1,7 +1,7 @@
 import kubernetes_validate
 import pytest
 
-from sendtrail_gateway.worker import DRAIN_SECONDS
+from sendtrail_gateway.deadlines import DRAIN_SECONDS
 from sendtrail_ops.services import SERVICES
 from tests.deploy.manifests import CONTAINERS, PODS, RESOURCES, specs
 
