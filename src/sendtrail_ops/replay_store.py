@@ -1,11 +1,14 @@
 """The store of replays: what each selects from the archive, and how far it has come."""
 
 import secrets
+from bisect import bisect
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
+from psycopg.sql import SQL
 from psycopg.types.json import Jsonb
 
 from sendtrail.database import Database, database_time, fill_in_matching, transaction
@@ -95,20 +98,18 @@ def count_remaining(db: Database, replay: Replay) -> dict[str | None, int]:
 
 def next_page(db: Database, replay: Replay, most: int) -> list[Archived]:
     """Return the next events, oldest first, bounded in number and in bytes."""
-    # Only the sizes pass through the window, which would spill bodies to disk.
-    in_order = "FROM sendtrail.events WHERE {matching} ORDER BY received_at, event_id"
-    statement, values = fill_in_matching(
-        f"""
-        SELECT received_at, event_id, tenant, source, body {in_order} LIMIT (
-            SELECT count(*) FROM (
-                SELECT sum(bytes) OVER (ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
-                FROM (SELECT length(body) AS bytes {in_order} LIMIT %s) AS candidates
-            ) AS sized WHERE bytes_before < %s)
-        """,
+    in_order, values = fill_in_matching(
+        "FROM sendtrail.events WHERE {matching} ORDER BY received_at, event_id LIMIT %s",
         _conditions(replay),
     )
     with transaction(db):
-        rows = db.execute(statement, [*values, *values, most, PAGE_BYTES], binary=True).fetchall()
+        sizes = db.execute(SQL("SELECT length(body) ") + in_order, [*values, most])
+        fitting = 1 + bisect(list(accumulate(size for (size,) in sizes)), PAGE_BYTES)
+        rows = db.execute(
+            SQL("SELECT received_at, event_id, tenant, source, body ") + in_order,
+            [*values, min(fitting, most)],
+            binary=True,
+        ).fetchall()
     return [Archived(*row) for row in rows]
 
 

@@ -7,7 +7,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from http.client import HTTPResponse
@@ -19,7 +19,7 @@ from benchmarks.load import http_post
 from sendtrail.kafka import MAX_QUEUED_BYTES, make_producer
 from sendtrail.raw import MAX_BODY_BYTES
 from sendtrail.settings import Settings
-from sendtrail_gateway.outcomes import Outcome, RefusedError
+from sendtrail_gateway.outcomes import Outcome
 from sendtrail_gateway.publisher import Publisher
 from sendtrail_gateway.verification import Signature
 from sendtrail_sandbox.delivery import signed_headers
@@ -107,16 +107,16 @@ def test_a_burst_of_large_bodies_goes_in_groups_and_its_excess_is_refused(deploy
     hooks = [webhook(b"%d" % number * 500_000) for number in range(10, 50)]
 
     async def publish_at_once():
-        publisher, answers = Publisher(deployment.settings, on_fatal=pytest.fail), []
-        with suppress(RefusedError):
-            for hook in hooks:
-                answers.append(publisher.publish(hook.body, Signature(hook.event_id, "0", "v1,")))
-        return await asyncio.gather(*answers)
+        publish = Publisher(deployment.settings, on_fatal=pytest.fail).publish
+        return await asyncio.gather(
+            *(publish(hook.body, Signature(hook.event_id, "0", "v1,")) for hook in hooks)
+        )
 
     outcomes = asyncio.run(publish_at_once())
-    assert len(outcomes) == MAX_QUEUED_BYTES // len(hooks[0].body) + 1
-    accepted = [hook for hook, it in zip(hooks, outcomes, strict=False) if it is Outcome.ACCEPTED]
-    assert len(accepted) >= len(outcomes) - 1
+    fitting = MAX_QUEUED_BYTES // len(hooks[0].body)
+    assert set(outcomes[:fitting]) == {Outcome.ACCEPTED}
+    assert set(outcomes[fitting + 1 :]) == {Outcome.OVERLOADED}
+    accepted = [hook for hook, it in zip(hooks, outcomes, strict=True) if it is Outcome.ACCEPTED]
     kept = {event_id: record.value() for event_id, record in stored(deployment).items()}
     assert kept == {hook.event_id: hook.body for hook in accepted}
 

@@ -19,7 +19,7 @@ from sendtrail.raw import raw_headers, time_of_receipt
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
 from sendtrail_gateway.deadlines import KAFKA_SECONDS
-from sendtrail_gateway.outcomes import Outcome, RefusedError
+from sendtrail_gateway.outcomes import Outcome
 from sendtrail_gateway.verification import Signature
 
 log = structlog.get_logger()
@@ -53,11 +53,12 @@ class Publisher:
 
     def publish(self, body: bytes, signed: Signature) -> _Answer:
         """The future says ACCEPTED only once Kafka has acknowledged the event."""
+        answer: _Answer = self._loop.create_future()
         if self._held_bytes > MAX_QUEUED_BYTES:
-            raise RefusedError(Outcome.OVERLOADED)
+            answer.set_result(Outcome.OVERLOADED)
+            return answer
         if not (self._held or self._sent):
             self._loop.call_soon(self._tick)
-        answer: _Answer = self._loop.create_future()
         self._held.append((body, signed, answer))
         self._held_bytes += len(body)
         if len(self._held) % _EAGER_GROUP == 0:

@@ -3,6 +3,7 @@
 import multiprocessing
 import socket
 import time
+from collections import Counter
 from multiprocessing.process import BaseProcess
 
 import structlog
@@ -19,6 +20,8 @@ from sendtrail_gateway.tally import Tally, TallyCollector
 log = structlog.get_logger()
 
 _STUCK_SECONDS = 30.0
+_CHECK_SECONDS = 0.2
+_BEAT_SECONDS = 2.0
 
 
 class Workers:
@@ -27,7 +30,7 @@ class Workers:
         self._cluster = Cluster(settings, timeout=2.0)
         self._began_at = time.time()
         self._stopping = False
-        self._started_at: dict[Tally, float] = {}
+        self._silent_checks = Counter[Tally]()
         self._processes: dict[Tally, BaseProcess] = {}
         self.tallies = [Tally() for _ in range(settings.gateway_workers)]
 
@@ -47,9 +50,7 @@ class Workers:
         for tally in self.tallies:
             if process := self._processes.get(tally):
                 if process.is_alive():
-                    if _is_silent(tally, self._started_at[tally]):
-                        log.critical("stuck", worker=process.pid)
-                        process.kill()
+                    self._kill_if_stuck(process, tally)
                     continue
                 log.error("worker_died", exit_code=process.exitcode)
             # Not forked: this process has threads, librdkafka's among them.
@@ -57,7 +58,15 @@ class Workers:
                 target=_work, args=(self._settings, listener, tally)
             )
             process.start()
-            self._processes[tally], self._started_at[tally] = process, time.time()
+            self._processes[tally], self._silent_checks[tally] = process, 0
+
+    def _kill_if_stuck(self, process: BaseProcess, tally: Tally) -> None:
+        # Counted, not timed: after a laptop's sleep every worker would seem long silent.
+        is_beating = tally.beat_after(time.time() - _BEAT_SECONDS)
+        self._silent_checks[tally] = 0 if is_beating else self._silent_checks[tally] + 1
+        if self._silent_checks[tally] * _CHECK_SECONDS > _STUCK_SECONDS:
+            log.critical("stuck", worker=process.pid)
+            process.kill()
 
     def drain(self) -> None:
         self._stopping = True
@@ -93,6 +102,6 @@ def run(settings: Settings) -> None:
                 log.info("listening", port=port, workers=settings.gateway_workers)
                 while not stop.received:
                     workers.keep_running(listener)
-                    time.sleep(0.2)
+                    time.sleep(_CHECK_SECONDS)
         finally:
             workers.drain()

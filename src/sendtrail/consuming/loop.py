@@ -73,7 +73,7 @@ class BatchLoop:
     def _step(self) -> None:
         # A replica that has never been able to work, as before a migration, takes no partitions.
         if not self._reader.has_joined and time.monotonic() >= self._retry_at:
-            self._db = connect_migrated(self._settings)
+            self._db = self._db or connect_migrated(self._settings)
             self._reader.join()
         # Gathering comes first even while paused: it is what keeps us in the group.
         seconds = self._pacing.begin_gathering()
