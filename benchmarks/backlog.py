@@ -1,9 +1,9 @@
 """Each consumer by itself on a backlog, and the two commands that read the archive."""
 
 import json
+import os
 import subprocess
 import time
-from collections import defaultdict
 from datetime import UTC, datetime
 from functools import partial
 
@@ -44,8 +44,6 @@ def run(options):
         rates = {name: [rates[name] for rates in rounds] for name in rounds[0]}
         for name, figures in rates.items():
             report.figure(name, figures)
-            if name in PIPELINE:
-                report.costs(backlog.costs[name][1:])
         for ours, theirs in _COMPARED:
             report.ratio(f"{ours} beside {theirs}", rates[ours], rates[theirs])
 
@@ -55,7 +53,6 @@ class Backlog:
         self._rig, self._workload = rig, workload
         self._quix = QuixRouter(rig, workload.tenant_names)
         self._events = 0
-        self.costs = defaultdict(list)
         rig.stop(*CONSUMERS)
         rig.db.execute("""
             CREATE TABLE twin (LIKE sendtrail.archive INCLUDING ALL)
@@ -64,17 +61,13 @@ class Backlog:
 
     def drain_with_each(self, count):
         rig, webhooks = self._rig, self._workload.webhooks(count)
-        since, distinct = datetime.now(UTC), count_distinct(webhooks)
-        self._events += distinct
+        since = datetime.now(UTC)
+        self._events += count_distinct(webhooks)
         rig.put_on_raw_topic(webhooks)
         rates = {}
         for name in PIPELINE:
-            rig.start(name)
-            _, cost = rig.time(partial(rig.catch_up, [name]), len(webhooks))
-            rates[name] = len(webhooks) / self._seconds_read(name, rig.topics.raw)
-            self.costs[name].append(cost)
-            rig.stop(name)
-        rates[_QUIX] = len(webhooks) / self._quix.drain(distinct)
+            rates[name] = len(webhooks) / self._drain(name, name, rig.topics.raw)
+        rates[_QUIX] = len(webhooks) / self._quix.drain(len(webhooks))
         rates[_COPY] = len(webhooks) / self._copy_to_twin(since)
         return rates
 
@@ -96,21 +89,25 @@ class Backlog:
         with self._command("replay", "--yes") as replay:
             replay.communicate()
         rates["replay"] = self._events / (time.monotonic() - started)
-        rig.start("router")
-        rig.catch_up(["router-replay"], rig.topics.replay)
-        rates[_REPLAYING] = self._events / self._seconds_read("router", rig.topics.replay)
-        rig.stop("router")
+        rates[_REPLAYING] = self._events / self._drain("router", "router-replay", rig.topics.replay)
         account(self._events, {"replayed": self._count_replayed() - before})
         return rates
 
-    def _seconds_read(self, name, topic):
-        lines = (self._rig.supervisor.logs / f"{name}.log").read_text().splitlines()
-        began = max(
-            datetime.fromisoformat(entry["time"])
-            for entry in map(json.loads, lines)
-            if (entry["event"], entry.get("topic")) == ("reading", topic)
-        )
-        return (datetime.now(UTC) - began).total_seconds()
+    def _drain(self, service, consumer, topic):
+        """Return the seconds from when it first reads until it has handled all."""
+        rig = self._rig
+        with (rig.supervisor.logs / f"{service}.log").open() as log:
+            log.seek(0, os.SEEK_END)
+            rig.start(service)
+            rig.catch_up([consumer], topic)
+            ended = datetime.now(UTC)
+            rig.stop(service)
+            began = next(
+                datetime.fromisoformat(entry["time"])
+                for entry in map(json.loads, log)
+                if (entry["event"], entry.get("topic")) == ("reading", topic)
+            )
+        return (ended - began).total_seconds()
 
     def _count_replayed(self):
         return self._rig.count_routed()["routed"] - self._events

@@ -2,21 +2,28 @@
 
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks import report
 from benchmarks.load import post_all
-from benchmarks.rig import COMMAND, account, fresh_rig
+from benchmarks.rig import COMMAND, THIS_PROCESS, account, fresh_rig
 from benchmarks.workload import Workload, signed_requests
 from sendtrail_ops.services import CONSUMERS, SERVICES
 
 _BACKLOG = [*[Workload()] * 6, Workload(body_bytes=2000), Workload(body_bytes=100_000)]
 _REPLAYED = 200_000
 _STARTS = 15
+_IDLERS = {
+    "the services and their supervisor": [*SERVICES, THIS_PROCESS],
+    "Kafka": ["kafka"],
+    "Postgres": ["postgres"],
+}
 
 
 def run(options):
@@ -26,12 +33,19 @@ def run(options):
     print(f"  sendtrail --help: {ours:.0f} ms, and Python alone {python:.0f} ms")
     with fresh_rig() as rig:
         report.heading("An idle stack")
-        seconds = options.events / 30_000
-        rounds = [rig.time(lambda: time.sleep(seconds), seconds)[1] for _ in range(options.rounds)]
-        for names in (SERVICES, ["kafka"], ["postgres"]):
+        seconds = options.events // 10_000 + 1
+        idle = partial(_supervise, rig, seconds)
+        rounds = [rig.time(idle, seconds)[1] for _ in range(options.rounds)]
+        for title, names in _IDLERS.items():
             shares = [100 * sum(cpu[name] for name in names) for cpu in rounds]
-            report.figure(", ".join(names), shares, "% of a core")
+            report.figure(title, shares, "% of a core")
         _watch_memory(rig, options.events)
+
+
+def _supervise(rig, seconds):
+    for _ in range(4 * seconds):  # as often as `up` does
+        rig.supervisor.tend()
+        time.sleep(0.25)
 
 
 def _time_starts(*command):
@@ -49,9 +63,11 @@ def _watch_memory(rig, events):
     for workload in _BACKLOG:
         rig.put_on_raw_topic(webhooks := workload.webhooks(events))
         posted += len(webhooks)
-    requests = signed_requests(rig.secret, Workload().webhooks(events // 3))
+    live = [*Workload().webhooks(events // 3), *Workload(body_bytes=100_000).webhooks(events)]
+    requests = signed_requests(rig.secret, live)
 
     def drain():
+        rig.start(*CONSUMERS)
         post_all(rig.ports.gateway, requests)
         rig.catch_up()
 
@@ -63,19 +79,27 @@ def _watch_memory(rig, events):
         rig.catch_up(["router-replay"], rig.topics.replay)
 
     report.heading("Most resident memory, in MB")
-    rig.start(*CONSUMERS)
     print(f"  while a backlog of {posted:,} drains: {_peaks_during(rig, drain)}")
     account(posted + len(requests), rig.count_stored() | rig.count_routed())
     print(f"  in a replay of its end: {_peaks_during(rig, replay)}")
 
 
 def _peaks_during(rig, work):
-    processes, peaks = rig.processes(), Counter()
+    peaks, done = Counter(), threading.Event()
+
+    def sample():
+        while not done.wait(0.05):
+            for name, process in rig.processes().items():
+                if name in SERVICES:
+                    peaks[name] = max(peaks[name], _megabytes(process))
+
     with ThreadPoolExecutor() as pool:
-        working = pool.submit(work)
-        while wait([working], timeout=0.1).not_done:
-            peaks |= Counter({name: _megabytes(processes[name]) for name in SERVICES})
-        working.result()
+        sampling = pool.submit(sample)
+        try:
+            work()
+        finally:
+            done.set()
+        sampling.result()
     return ", ".join(f"{name} {peak:.0f}" for name, peak in peaks.most_common())
 
 

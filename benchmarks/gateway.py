@@ -4,7 +4,8 @@ from functools import partial
 
 from benchmarks import report
 from benchmarks.load import post_all
-from benchmarks.peers.starting import BARE, start_bare_server
+from benchmarks.peers.bare_server import HANDLERS
+from benchmarks.peers.starting import start_bare_server
 from benchmarks.rig import account, fresh_rig
 from benchmarks.workload import Workload, signed_requests
 from sendtrail_ops.services import CONSUMERS
@@ -15,7 +16,8 @@ WORKLOADS = [Workload(body_bytes=size) for size in (400, 2000, 100_000)]
 def run(options):
     with fresh_rig() as rig:
         rig.stop(*CONSUMERS)
-        ports, posted = {"gateway": rig.ports.gateway, BARE: start_bare_server(rig)}, 0
+        peers = {name: start_bare_server(rig, name) for name in HANDLERS}
+        ports, posted = {"gateway": rig.ports.gateway} | peers, 0
         for workload in options.workloads or WORKLOADS:
             report.heading(f"The gateway alone: {workload}")
             requests = signed_requests(rig.secret, workload.webhooks(options.events // 3))
@@ -28,4 +30,5 @@ def run(options):
             account(posted, {"in Kafka": sum(rig.cluster.state_of(rig.topics.raw).ends.values())})
             for name, rounds in rates.items():
                 report.figure(name, rounds, "a CPU second")
-            report.ratio(f"the gateway beside {BARE}", *rates.values())
+            for peer in peers:
+                report.ratio(f"the gateway beside {peer}", rates["gateway"], rates[peer])

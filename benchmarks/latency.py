@@ -53,6 +53,8 @@ def run(options):
             for statistic in (median, report.p99):
                 figures = [1000 * statistic(round_) for round_ in waits]
                 report.figure(f"{name}, {statistic.__name__}", figures, "ms")
+        p99s = (map(report.p99, rounds[f"{side.name}, to the 200"]) for side in (pipeline, usual))
+        report.ratio("p99 to the 200, beside the usual receiver's", *p99s)
 
 
 def _waits(times):

@@ -26,6 +26,7 @@ from sendtrail_local.supervisor import read_roster
 from sendtrail_ops.services import CONSUMERS
 
 COMMAND = (sys.executable, "-m", "sendtrail_cli")
+THIS_PROCESS = "load generator"
 _GATEWAYS_GROUP = 100  # about as many as it hands to Kafka at once, when busy
 _CATCH_UP_SECONDS = 600
 
@@ -100,7 +101,7 @@ class Rig:
             outbox.send((webhook.event_id, webhook.body, headers) for webhook in group)
 
     def cpu_so_far(self):
-        totals = {"load generator": time.process_time()}
+        totals = {THIS_PROCESS: time.process_time()}
         for name, leader in self.processes().items():
             totals[name] = 0
             for process in (leader, *leader.children(recursive=True)):
@@ -126,9 +127,12 @@ class Rig:
 
     def count_routed(self, topics=None):
         topics = topics or filter(self.topics.is_tenants, self.cluster.partition_counts())
-        records = scan(self.settings, self.cluster.beginnings(topics))
-        ids = [dict(record.headers())["ce_id"] for record in records]
-        return {"routed": len(ids), "distinct routed": len(set(ids))}
+        ids, at_home = [], 0
+        for record in scan(self.settings, self.cluster.beginnings(topics)):
+            ids.append(dict(record.headers())["ce_id"])
+            tenant = record.topic().rpartition(".")[2]
+            at_home += f'"tenant_id":"{tenant}"'.encode() in record.value()
+        return {"routed": len(ids), "distinct routed": len(set(ids)), "on its own topic": at_home}
 
     def _await(self, condition, what):
         deadline = time.monotonic() + _CATCH_UP_SECONDS

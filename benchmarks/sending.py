@@ -1,23 +1,29 @@
 """The send API beside the usual receiver, and dispatch."""
 
 import json
+import secrets
 import time
 import uuid
 from functools import partial
 from statistics import median
+
+import httpx
 
 from benchmarks import report
 from benchmarks.intake import UsualReceiver
 from benchmarks.load import http_post, post_all
 from benchmarks.rig import account, fresh_rig
 from benchmarks.workload import Workload
+from sendtrail.resend.client import open_http
 from sendtrail_local.first_try import sample_key
 from sendtrail_sender import holds, log
 from sendtrail_sender.journey import parse_journey
 from sendtrail_sender.journeys import apply_journey
 
-HTML_BYTES = (400, 2000, 100_000)
+REQUEST_BYTES = (400, 2000, 100_000)
+_ENVELOPE_BYTES = 220
 LONE_EMAILS = 10
+CONNECTIONS = 64  # the usual receiver's best
 
 
 def run(options):
@@ -33,15 +39,13 @@ class Bench:
 
     def accept(self, rounds):
         usual = UsualReceiver(self._rig, Workload())
-        for size in HTML_BYTES:
-            report.heading(
-                f"The send API: emails, and the receiver's webhooks, of {size / 1000:g} KB"
-            )
-            usual.workload, trigger = Workload(body_bytes=size), self._journey(size)
+        for size in REQUEST_BYTES:
+            report.heading(f"The send API: requests of {size / 1000:g} KB")
+            usual.workload, trigger = Workload(body_bytes=size), self._journey()
             count, ours, theirs = usual.workload.bounded(self._count), [], []
             for _ in range(rounds):
-                theirs.append(usual.play_round(count))
-                ours.append(self._queue(trigger, count))
+                theirs.append(usual.play_round(count, CONNECTIONS))
+                ours.append(self._queue(trigger, count, size))
             account(rounds * count, {"stored": log.cancel(self._db, log.Filter(journey=trigger))})
             rates, costs = zip(*ours, strict=True)
             report.figure(usual.name, theirs)
@@ -55,33 +59,49 @@ class Bench:
         report.heading(f"Dispatch, at {limit:g} requests a second")
         rates, during, count = [], [], self._count // 2
         for _ in range(rounds):
-            self._queue(trigger := self._journey(HTML_BYTES[0]), count)
+            self._queue(trigger := self._journey(), count)
             started = time.monotonic()
             holds.resume(self._db, "journey", trigger)
-            during += self._lone_delays(self._journey(HTML_BYTES[0]))
+            during += self._lone_delays(self._journey())
             self._await_sent(trigger, count)
             rates.append(count / (time.monotonic() - started))
         report.figure(f"a backlog of {count:,}", rates)
-        report.ratio("beside one email a request", rates, [limit])
-        alone = self._lone_delays(self._journey(HTML_BYTES[0]))
+        report.ratio("beside the most that one email a request allows", rates, [limit])
+        alone = self._lone_delays(self._journey())
+        account(rounds * (count + LONE_EMAILS) + LONE_EMAILS, self._count_mail())
         for name, delays in (("an email during it", during), ("a lone email", alone)):
             print(f"  {name} leaves in {median(delays):.3f} s, at most {max(delays):.3f} s")
 
-    def _journey(self, html_bytes):
+    def _count_mail(self):
+        recipients, query = [], {"limit": 100}
+        with open_http(self._settings, httpx.Timeout(60)) as stand_in:
+            while page := stand_in.get("/sandbox/mail", params=query).json()["data"]:
+                recipients += (str(email["to"]) for email in page)
+                query["after"] = page[-1]["id"]
+        return {"at the stand-in": len(recipients), "distinct": len(set(recipients))}
+
+    def _journey(self):
         name = uuid.uuid4().hex
-        rows = (f"<p>{uuid.uuid4()}</p>" for _ in range(html_bytes // 43))
-        step = {"subject": "Hello {{ name }}", "html": '<a href="{{ url }}">Go</a>' + "".join(rows)}
+        step = {
+            "subject": "Hello {{ name }}",
+            "html": '<p>{{ text }}</p><a href="{{ url }}">Go</a>',
+        }
         fields = {"id": name, "trigger_key": name, "status": "active", "from": "a@acme.example"}
         apply_journey(self._db, self._settings, parse_journey(fields | {"steps": [step]}))
         return name
 
-    def _requests(self, trigger, count):
+    def _requests(self, trigger, count, size=REQUEST_BYTES[0]):
+        padding = size - _ENVELOPE_BYTES
         headers = {"authorization": f"Bearer {sample_key(self._settings)}"}
         bodies = (
             {
                 "trigger_key": trigger,
-                "to": f"{key[:12]}@mail.example",
-                "variables": {"name": "Ida", "url": f"https://acme.example/{key}"},
+                "to": f"{key[:16]}@mail.example",
+                "variables": {
+                    "name": "Ida",
+                    "url": f"https://acme.example/{key}",
+                    "text": secrets.token_urlsafe(padding)[:padding],
+                },
                 "idempotency_key": key,
             }
             for key in (uuid.uuid4().hex for _ in range(count))
@@ -90,11 +110,12 @@ class Bench:
             http_post("/api/transactional/send", headers, json.dumps(b).encode()) for b in bodies
         ]
 
-    def _queue(self, trigger, count):
+    def _queue(self, trigger, count, size=REQUEST_BYTES[0]):
         """The mail is held, so that the stand-in takes no CPU."""
         holds.pause(self._db, "journey", trigger)
-        requests = self._requests(trigger, count)
-        return self._rig.time(partial(post_all, self._settings.sender_api_port, requests), count)
+        requests = self._requests(trigger, count, size)
+        port = self._settings.sender_api_port
+        return self._rig.time(partial(post_all, port, requests, CONNECTIONS), count)
 
     def _lone_delays(self, trigger):
         for sent, request in enumerate(self._requests(trigger, LONE_EMAILS), 1):

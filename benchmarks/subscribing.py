@@ -16,6 +16,7 @@ from benchmarks.workload import Workload, count_distinct
 from sendtrail.formats import AVRO_HEADER, SCHEMA
 
 WORKLOADS = [Workload(tenants=1, body_bytes=size) for size in (400, 2000, 100_000)]
+_TIME_LIMIT_SECONDS = 300
 
 
 def run(options):
@@ -42,24 +43,32 @@ class Counter:
     """Times the events from the first to the last."""
 
     def __init__(self, expected):
-        self._expected = self._left = expected
+        self._expected, self._ids = expected, []
         self.done = threading.Event()
+        self._limit = threading.Timer(_TIME_LIMIT_SECONDS, self.done.set)
+        self._limit.start()
 
-    def note(self, _event):
-        if self._left == self._expected:
+    def note(self, event_id):
+        if not self._ids:
             self._first_at = time.monotonic()
-        self._left -= 1
-        if not self._left:
+        self._ids.append(event_id)
+        if len(self._ids) == self._expected:
             self._last_at = time.monotonic()
             self.done.set()
 
     def rate(self):
+        self._limit.cancel()
+        account(self._expected, {"handled": len(self._ids), "distinct": len(set(self._ids))})
         return self._expected / (self._last_at - self._first_at)
 
 
 def with_subscribe(topic, kafka, counter):
     sendtrail.subscribe(
-        counter.note, topic=topic, kafka=kafka, on_failure="stop", stop=counter.done
+        lambda event: counter.note(event.event_id),
+        topic=topic,
+        kafka=kafka,
+        on_failure="stop",
+        stop=counter.done,
     )
 
 
@@ -71,6 +80,5 @@ def with_a_bare_loop(topic, kafka, counter):
         consumer.subscribe([topic])
         while not counter.done.is_set():
             for message in consumer.consume(100, 0.01):
-                counter.note(
-                    fastavro.schemaless_reader(io.BytesIO(message.value()[skipped:]), schema)
-                )
+                event = fastavro.schemaless_reader(io.BytesIO(message.value()[skipped:]), schema)
+                counter.note(event["event_id"])

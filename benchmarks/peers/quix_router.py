@@ -25,8 +25,8 @@ class RecordValue(Serializer):
         return record.value
 
 
-def route(kafka, raw_topic, group, prefix, state_dir, events):
-    """Route so many events and commit. Return when the first came."""
+def route(kafka, raw_topic, group, prefix, state_dir, records):
+    """Route so many records and commit. At the last, print when the first came."""
     app = Application(
         ConnectionConfig.from_librdkafka_dict(kafka),
         consumer_group=group,
@@ -34,11 +34,14 @@ def route(kafka, raw_topic, group, prefix, state_dir, events):
         processing_guarantee="exactly-once",
         state_dir=state_dir,
     )
-    tenancy, started = Tenancy("tenant_id"), []
+    tenancy, seen, started = Tenancy("tenant_id"), 0, None
 
     def is_first_copy(_body, state):
-        if not started:
-            started.append(time.monotonic())
+        nonlocal seen, started
+        seen, started = seen + 1, started or time.monotonic()
+        if seen == records:
+            print(started, flush=True)
+            app.stop()
         if is_first := not state.exists("seen"):
             state.set("seen", 1)
         return is_first
@@ -60,9 +63,8 @@ def route(kafka, raw_topic, group, prefix, state_dir, events):
         .set_headers(lambda record, *_: record.headers)
         .to_topic(lambda record, *_: topic_named(record.topic), key=lambda record: record.key)
     )
-    app.run(count=events, collect=False)
-    return started[0]
+    app.run()
 
 
 if __name__ == "__main__":
-    print(route(**json.load(sys.stdin)))
+    route(**json.load(sys.stdin))

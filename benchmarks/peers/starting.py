@@ -11,7 +11,7 @@ from benchmarks.peers import usual_receiver
 from sendtrail_local.ports import choose_ports, is_listening
 from sendtrail_local.process import Program
 
-USUAL, BARE = "usual receiver", "bare aiohttp"
+USUAL = "usual receiver"
 _ROOT = Path(__file__).parents[2]
 _QUIX_GROUP, _QUIX_PREFIX = "quix", "quix.tenant."
 
@@ -40,11 +40,11 @@ def count_usual_rows(rig):
     return stored
 
 
-def start_bare_server(rig):
+def start_bare_server(rig, name):
     port = choose_ports(0).gateway
-    arguments = [sys.executable, "-m", "benchmarks.peers.bare_server", str(port)]
-    rig.supervisor.start(Program(BARE, arguments, os.environ, folder=_ROOT))
-    rig.supervisor.wait_until(BARE, lambda: is_listening(port))
+    arguments = [sys.executable, "-m", "benchmarks.peers.bare_server", name, str(port)]
+    rig.supervisor.start(Program(name, arguments, os.environ, folder=_ROOT))
+    rig.supervisor.wait_until(name, lambda: is_listening(port))
     return port
 
 
@@ -54,7 +54,7 @@ class QuixRouter:
         self.topics = [_QUIX_PREFIX + tenant for tenant in tenants]
         rig.cluster.require_topics([rig.topics.output_spec(name) for name in self.topics])
 
-    def drain(self, events):
+    def drain(self, records):
         """Return the seconds from its first record until it has committed the last."""
         rig, raw = self._rig, self._rig.topics.raw
         task = {
@@ -63,7 +63,7 @@ class QuixRouter:
             "group": _QUIX_GROUP,
             "prefix": _QUIX_PREFIX,
             "state_dir": str(rig.settings.data_dir / "quix"),
-            "events": events,
+            "records": records,
         }
         ends, log = rig.cluster.state_of(raw).ends, rig.supervisor.logs / "quix.log"
         with (
@@ -80,9 +80,10 @@ class QuixRouter:
         ):
             json.dump(task, quix.stdin)
             quix.stdin.close()
+            started = quix.stdout.readline()
             while quix.poll() is None and rig.cluster.group_offsets(_QUIX_GROUP, raw) != ends:
                 time.sleep(0.05)
-            ended, started = time.monotonic(), quix.stdout.read()
+            ended = time.monotonic()
         if quix.returncode:
             raise SystemExit(f"Quix Streams failed:\n{log.read_text()[-2000:]}")
         return ended - float(started)
