@@ -63,13 +63,16 @@ def _watch_memory(rig, events):
     for workload in _BACKLOG:
         rig.put_on_raw_topic(webhooks := workload.webhooks(events))
         posted += len(webhooks)
-    live = [*Workload().webhooks(events // 3), *Workload(body_bytes=100_000).webhooks(events)]
-    requests = signed_requests(rig.secret, live)
+    small = signed_requests(rig.secret, Workload().webhooks(events // 3))
+    large = signed_requests(rig.secret, Workload(body_bytes=100_000).webhooks(events))
+
+    def take_in(requests):
+        post_all(rig.ports.gateway, requests)
+        rig.catch_up()
 
     def drain():
         rig.start(*CONSUMERS)
-        post_all(rig.ports.gateway, requests)
-        rig.catch_up()
+        take_in(small)
 
     def replay():
         last = "SELECT received_at FROM sendtrail.events ORDER BY 1 DESC LIMIT %s"
@@ -80,7 +83,8 @@ def _watch_memory(rig, events):
 
     report.heading("Most resident memory, in MB")
     print(f"  while a backlog of {posted:,} drains: {_peaks_during(rig, drain)}")
-    account(posted + len(requests), rig.count_stored() | rig.count_routed())
+    print(f"  taking in 100 KB bodies: {_peaks_during(rig, partial(take_in, large))}")
+    account(posted + len(small) + len(large), rig.count_stored() | rig.count_routed())
     print(f"  in a replay of its end: {_peaks_during(rig, replay)}")
 
 

@@ -18,7 +18,7 @@ from sendtrail.topics import Topics
 
 log = structlog.get_logger()
 
-MAX_BATCH_BYTES = 16 * 1024 * 1024
+MAX_BATCH_BYTES = 12 * 1024 * 1024
 # The client bounds a call in records only. Few at a time keeps the overshoot in bytes small.
 _RECORDS_PER_CALL = 16
 _COMMITTED_TIMEOUT = 5.0
