@@ -1,9 +1,9 @@
 """Filling the database by SQL with what the pipeline would have stored in 30 days."""
 
-import time
-
 from sendtrail.consuming.positions import await_watermark
 from sendtrail.database import database_time
+from sendtrail_archiver.counts import fold
+from sendtrail_ops.services import SERVICES
 
 EMAILS_TO_AN_ADDRESS = 10
 
@@ -50,26 +50,25 @@ FILL = [
 ]
 
 
-def fill(db, first, end):
+def fill(rig, first, end):
     """The secondary indexes are made afresh, which takes minutes in place of an hour."""
+    db = rig.db
+    rig.stop(*SERVICES)  # Locked out for so long, they would take themselves for stuck.
     with db.transaction():
         db.execute("SET LOCAL maintenance_work_mem = '1GB'")
         indexes = db.execute("""
             SELECT indexname, indexdef FROM pg_indexes
             WHERE tablename IN ('archive', 'claims', 'deliveries') AND indexname NOT LIKE '%_pkey'
         """).fetchall()
-        db.execute("LOCK sendtrail.archive, sendtrail.claims, sendtrail.deliveries")
         for name, _ in indexes:
             db.execute(f"DROP INDEX sendtrail.{name}")
         for statement in FILL:
             db.execute(statement, {"first": first, "last": end - 1})
         for _, definition in indexes:
             db.execute(definition)
-    while db.execute(
-        "SELECT FROM sendtrail.new_counts WHERE minute < now() - '1h'::interval"
-    ).rowcount:
-        time.sleep(1)
+    fold(db)
     db.execute("VACUUM ANALYZE")
     db.execute("CHECKPOINT")
+    rig.start(*SERVICES)
     if not await_watermark(db, "gap-monitor", database_time(db), 120):
         raise SystemExit("The gap monitor did not resume.")

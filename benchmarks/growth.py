@@ -13,7 +13,7 @@ def run(options):
     with fresh_rig() as rig:
         for before, events in zip([0, *options.stored], options.stored, strict=False):
             report.heading(f"With {events:,} events and claims stored")
-            fill(rig.db, before // 2, events // 2)
+            fill(rig, before // 2, events // 2)
             pages.append(console.time_pages(rig, events // 2))
             pipeline = Pipeline(rig, Workload())
             for _ in range(options.rounds):

@@ -5,13 +5,14 @@ import secrets
 import time
 import uuid
 from functools import partial
+from itertools import product
 from statistics import median
 
 import httpx
 
 from benchmarks import report
 from benchmarks.intake import UsualReceiver
-from benchmarks.load import http_post, post_all
+from benchmarks.load import CONNECTIONS, http_post, post_all
 from benchmarks.rig import account, fresh_rig
 from benchmarks.workload import Workload
 from sendtrail.resend.client import open_http
@@ -23,13 +24,13 @@ from sendtrail_sender.journeys import apply_journey
 REQUEST_BYTES = (400, 2000, 100_000)
 _ENVELOPE_BYTES = 220
 LONE_EMAILS = 10
-CONNECTIONS = 64  # the usual receiver's best
+_MOST_BYTES_AT_ONCE = 16_000_000  # Beyond that the API may ask for a retry.
 
 
 def run(options):
     with fresh_rig(sandbox=True) as rig:
         bench = Bench(rig, options.events // 7)
-        bench.accept(options.rounds)
+        bench.accept(options.rounds, options.connections)
         bench.dispatch(options.rounds)
 
 
@@ -37,15 +38,17 @@ class Bench:
     def __init__(self, rig, requests):
         self._rig, self._settings, self._db, self._count = rig, rig.settings, rig.db, requests
 
-    def accept(self, rounds):
+    def accept(self, rounds, connections):
         usual = UsualReceiver(self._rig, Workload())
-        for size in REQUEST_BYTES:
-            report.heading(f"The send API: requests of {size / 1000:g} KB")
+        for size, at_once in product(REQUEST_BYTES, connections):
+            if size * at_once > _MOST_BYTES_AT_ONCE:
+                continue
+            report.heading(f"The send API: requests of {size / 1000:g} KB, {at_once} connections")
             usual.workload, trigger = Workload(body_bytes=size), self._journey()
             count, ours, theirs = usual.workload.bounded(self._count), [], []
             for _ in range(rounds):
-                theirs.append(usual.play_round(count, CONNECTIONS))
-                ours.append(self._queue(trigger, count, size))
+                theirs.append(usual.play_round(count, at_once))
+                ours.append(self._queue(trigger, count, size, at_once))
             account(rounds * count, {"stored": log.cancel(self._db, log.Filter(journey=trigger))})
             rates, costs = zip(*ours, strict=True)
             report.figure(usual.name, theirs)
@@ -110,12 +113,12 @@ class Bench:
             http_post("/api/transactional/send", headers, json.dumps(b).encode()) for b in bodies
         ]
 
-    def _queue(self, trigger, count, size=REQUEST_BYTES[0]):
+    def _queue(self, trigger, count, size=REQUEST_BYTES[0], connections=CONNECTIONS):
         """The mail is held, so that the stand-in takes no CPU."""
         holds.pause(self._db, "journey", trigger)
         requests = self._requests(trigger, count, size)
         port = self._settings.sender_api_port
-        return self._rig.time(partial(post_all, port, requests, CONNECTIONS), count)
+        return self._rig.time(partial(post_all, port, requests, connections), count)
 
     def _lone_delays(self, trigger):
         for sent, request in enumerate(self._requests(trigger, LONE_EMAILS), 1):
