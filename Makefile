@@ -12,13 +12,13 @@ YES := $$(test -t 0 || echo --yes)
 run: .venv/installed
 	@exec $(BIN)/sendtrail up $(YES) $(ARGS)
 
-# Tests mostly wait, so more run at once than there may be cores. The slow ones wait less.
+# Tests mostly wait, so more run at once than there may be cores.
 test: setup
 	$(BIN)/pytest -n 3 --dist loadgroup -m "not slow" $(ARGS)
 
 test-full: setup
 	@$(BIN)/python -m tests.support.programs $(YES)
-	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup -m slow $(ARGS)
 
 chaos: setup
 	$(BIN)/python -m tests.chaos $(ARGS)
