@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -32,6 +33,7 @@ from sendtrail.settings import Settings
 from sendtrail.topics import MOST_REPLICAS, TopicSpec
 
 _CREATE_TIMEOUT = 30.0
+_UNANSWERED = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT)
 
 Place = tuple[str, int]  # a topic and a partition
 
@@ -78,7 +80,8 @@ class Cluster:
             if error.code() != KafkaError._ALL_BROKERS_DOWN:
                 causes["latest"] = error.str()
 
-        self.admin = make_admin(settings, required={"error_cb": note_cause})
+        self._make_admin = partial(make_admin, settings, required={"error_cb": note_cause})
+        self.admin = self._make_admin()
 
     def partition_counts(self) -> dict[str, int]:
         return {name: len(topic.partitions) for name, topic in self._metadata().topics.items()}
@@ -256,12 +259,17 @@ class Cluster:
 
     @contextmanager
     def explaining(self, topic: str | None = None) -> Iterator[None]:
+        admin = self.admin  # Kept alive, should another thread replace it meanwhile.
         try:
             yield
         except KafkaException as failure:
-            self.admin.poll(0)
-            raise SendtrailError(self._explain(failure.args[0], topic)) from None
-        self.admin.poll(0)
+            admin.poll(0)
+            explanation = self._explain(failure.args[0], topic)
+            # A client that has once been told of no leader may never find the controller again.
+            if failure.args[0].code() in _UNANSWERED:
+                self.admin = self._make_admin()
+            raise SendtrailError(explanation) from None
+        admin.poll(0)
         self._causes.clear()
 
     def _explain(self, error: KafkaError, topic: str | None) -> str:
@@ -271,6 +279,6 @@ class Cluster:
         servers = self._settings.kafka["bootstrap.servers"]
         concerning = f", topic {topic}" if topic else ""
         cause = self._causes.get("latest", error.str())
-        if not self._causes and error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT):
+        if not self._causes and error.code() in _UNANSWERED:
             cause += ". It is not answering, or it wants authentication or TLS."
         return f"Kafka at {servers}{concerning}: {cause}{stack_hint(self._settings)}"

@@ -4,8 +4,10 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from sendtrail.cluster import Cluster
+from sendtrail.errors import SendtrailError
 from sendtrail.kafka import make_consumer, make_producer
 from sendtrail.settings import Settings
 from sendtrail.topics import TopicSpec
@@ -15,6 +17,14 @@ from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
 
 PARTITIONS = range(100)
+
+
+def test_a_client_that_has_lost_the_cluster_is_replaced(deployment):
+    cluster, raw = Cluster(deployment.settings, timeout=3), deployment.topics.raw
+    cluster.admin = AdminClient({})
+    with pytest.raises(SendtrailError, match="waiting for controller"):
+        cluster.state_of(raw)
+    assert cluster.state_of(raw) == deployment.cluster.state_of(raw)
 
 
 @pytest.mark.slow
