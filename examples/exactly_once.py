@@ -11,6 +11,7 @@ are there or neither is. The same works in any database with a unique index.
 import json
 import sqlite3
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import sendtrail
@@ -33,6 +34,8 @@ def count(event: sendtrail.Event) -> None:
                 "INSERT INTO counts VALUES (?, 1) ON CONFLICT DO UPDATE SET events = events + 1",
                 [event.type],
             )
+    print(event.event_id, event.type, "counted" if noted.rowcount else "seen before")
 
 
-sendtrail.subscribe(count, topic=handover["topic"], kafka=handover["kafka"], on_failure="retry")
+with suppress(KeyboardInterrupt):
+    sendtrail.subscribe(count, topic=handover["topic"], kafka=handover["kafka"], on_failure="retry")
