@@ -89,10 +89,10 @@ def take_turn(db: Database, purpose: str, *, shared: bool = False) -> None:
     db.execute(f"SELECT {lock}(hashtext(%s))", [f"sendtrail.{purpose}"])
 
 
-def try_shared_turn(db: Database, purpose: str) -> bool:
-    """Take a shared turn, unless that would mean waiting."""
-    query = "SELECT pg_try_advisory_xact_lock_shared(hashtext(%s))"
-    [[taken]] = db.execute(query, [f"sendtrail.{purpose}"])
+def try_turn(db: Database, purpose: str, *, shared: bool = False) -> bool:
+    """Take a turn, unless that would mean waiting."""
+    lock = "pg_try_advisory_xact_lock_shared" if shared else "pg_try_advisory_xact_lock"
+    [[taken]] = db.execute(f"SELECT {lock}(hashtext(%s))", [f"sendtrail.{purpose}"])
     return bool(taken)
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from sendtrail.cluster import Cluster
 from sendtrail.database import connect
 from sendtrail.errors import SendtrailError
-from sendtrail.installation import read_installation, stamp
+from sendtrail.installation import read_installation
 from sendtrail.migrations import migrate
 from sendtrail.settings import Mode, Settings
 from sendtrail.topics import MAX_RECORD_BYTES, Topics
@@ -25,15 +25,14 @@ class Initialised:
 
 def initialise(settings: Settings) -> Initialised:
     """Safe to run again, or from several places at once."""
-    with connect(settings) as db, db.transaction():
-        applied = migrate(db)
-        stamp(db, settings.mode, settings.format)
+    applied = migrate(settings)
+    with connect(settings) as db:
         installation = read_installation(db)
-        if installation.mode == "sandbox" and settings.has_resend_account:
-            raise SendtrailError(
-                "This database is a sandbox's and holds sample data. "
-                "Give the live installation a database of its own."
-            )
+    if installation.mode == "sandbox" and settings.has_resend_account:
+        raise SendtrailError(
+            "This database is a sandbox's and holds sample data. "
+            "Give the live installation a database of its own."
+        )
     cluster, topics = Cluster(settings, timeout=15), Topics(settings)
     acls_to_make = _close_prefix(settings)
     made = cluster.require_topics(topics.fixed_specs())

@@ -7,7 +7,7 @@ same record finds its own claim and is routed, where a set of seen ids would los
 from datetime import datetime, timedelta
 
 from sendtrail.consuming.stage import Batch
-from sendtrail.database import Database, delete_oldest, transaction, try_shared_turn
+from sendtrail.database import Database, delete_oldest, transaction, try_turn
 from sendtrail.errors import SendtrailError
 from sendtrail.raw import RawEvent
 
@@ -49,7 +49,7 @@ def ticket(replay_id: str, event_id: str) -> str:
 
 
 def share_turn(db: Database) -> None:
-    if not try_shared_turn(db, TURN):
+    if not try_turn(db, TURN, shared=True):
         raise SendtrailError("`repair` is at work.")
 
 
