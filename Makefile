@@ -14,7 +14,7 @@ run: .venv/installed
 
 # Tests mostly wait, so more run at once than there may be cores.
 test: setup
-	$(BIN)/pytest -n 3 --dist loadgroup -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 6 --dist loadgroup -m "not slow" $(ARGS)
 
 test-full: setup
 	@$(BIN)/python -m tests.support.programs $(YES)

@@ -1,3 +1,5 @@
+import os
+import shutil
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -6,12 +8,11 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from sendtrail.service import webhook_url
-from sendtrail_local.servers import install, start_servers
-from sendtrail_local.supervisor import Supervisor
+from sendtrail_local.supervisor import stop_leftovers
 from tests.support.containers import container_servers
 from tests.support.deployment import Deployment, ignore_own_settings
-from tests.support.ports import free_ports
 from tests.support.resend import Resend
+from tests.support.servers import FOLDER, ensure_servers
 from tests.support.webhooks import SECRET
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -26,8 +27,14 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_configure():
+def pytest_configure(config):
     ignore_own_settings()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of services start in one run.
+    # Workers inherit the folder. Servers in one that the developer named are left running.
+    if FOLDER not in os.environ:
+        os.environ[FOLDER] = folder = tempfile.mkdtemp()
+        config.add_cleanup(lambda: shutil.rmtree(folder))
+        config.add_cleanup(lambda: stop_leftovers(Path(folder)))
 
 
 def pytest_runtest_setup(item):
@@ -42,9 +49,7 @@ def servers(request):
         with container_servers() as variables:
             yield variables
         return
-    install(assume_yes=False)
-    with tempfile.TemporaryDirectory() as folder, closing(Supervisor(Path(folder))) as supervisor:
-        yield start_servers(supervisor, Path(folder), free_ports())
+    yield ensure_servers(Path(os.environ[FOLDER]))
 
 
 @pytest.fixture
@@ -55,9 +60,10 @@ def blank(servers, tmp_path):
 
 
 @pytest.fixture
-def deployment(blank):
+def deployment(servers, tmp_path):
     """An initialised installation with no service running."""
-    return blank.init()
+    with closing(Deployment.installed(servers, tmp_path)) as deployment:
+        yield deployment
 
 
 @pytest.fixture

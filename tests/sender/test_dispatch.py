@@ -170,10 +170,13 @@ def test_a_batch_in_doubt_is_not_repeated_under_another_resend_key(deployment, a
     wait_for(app.mail)
     deployment.stop("sender")
     app.resend.switch(lose_answers=0)
+    tries = app.resend.requests[BATCH]
     app.resend.gate.keys["re_another"] = "full_access"
     app.db.execute("UPDATE sendtrail.batches SET next_try_at = now() - interval '1 hour'")
     deployment.start("sender", RESEND_API_KEY="re_another")
     app.await_state(ids, "unknown", "no_answer")
+    assert app.sent_ids() == ids
+    assert app.resend.requests[BATCH] == tries
 
 
 def test_batches_that_keep_failing_hold_up_no_fresh_mail(app):

@@ -132,9 +132,10 @@ def test_the_router_outlives_its_offsets_in_kafka(deployment):
     deployment.stop("router")
     [deleted] = deployment.admin.delete_consumer_groups([f"{deployment.name}.router"]).values()
     deleted.result()
+    deployment.produce(meanwhile := events(30))
     deployment.start("router")
     deployment.settle("router")
-    deployment.assert_routed_once(hooks)
+    deployment.assert_routed_once([*hooks, *meanwhile])
 
 
 @pytest.mark.slow

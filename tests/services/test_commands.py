@@ -10,11 +10,11 @@ import pytest
 from confluent_kafka.admin import ConfigResource
 
 from sendtrail.database import connect
-from sendtrail.installation import stamp
 from sendtrail.migrations import migrate
 from sendtrail.raw import RawEvent
 from sendtrail_archiver import store
 from sendtrail_ops.init import initialise
+from tests.support.command import run_command
 from tests.support.deployment import SENDTRAIL, Deployment
 from tests.support.webhooks import email_event, webhook
 
@@ -110,15 +110,11 @@ def test_tail_follows_live_from_now_and_finds_new_tenants(deployment):
     ],
 )
 def test_a_failure_names_its_cause(filled, arguments, variables, cause):
-    environment = {
-        k: v for k, v in (os.environ | filled.variables | variables).items() if v is not None
-    }
-    result = subprocess.run(
-        [*SENDTRAIL, *arguments], env=environment, capture_output=True, text=True
-    )
+    given = {k: v for k, v in (filled.variables | variables).items() if v is not None}
+    result = run_command(arguments, given)
     assert result.returncode != 0
-    assert cause in result.stderr
-    assert "Traceback" not in result.stderr
+    assert cause in result.stderr.decode()
+    assert b"Traceback" not in result.stderr
 
 
 def test_init_is_safe_at_once_and_again(blank):
@@ -162,9 +158,8 @@ def test_init_refuses_a_topic_that_is_too_small_for_the_largest_event(blank):
 
 
 def test_init_refuses_a_real_secret_on_a_sandboxs_database(blank):
-    with connect(blank.settings) as db:
-        migrate(db)
-        stamp(db, "sandbox", "avro")
+    migrate(blank.settings)
+    blank.sql("UPDATE sendtrail.installation SET mode = 'sandbox'")
     result = blank.run("init")
     assert result.returncode == 1
     assert b"is a sandbox's" in result.stderr

@@ -3,17 +3,16 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import uuid
 from collections import defaultdict
-from contextlib import closing, contextmanager
+from concurrent.futures import wait
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-import psycopg
-from confluent_kafka import admin
+from confluent_kafka import KafkaException, admin
 from psycopg.conninfo import make_conninfo
 
 from sendtrail.cluster import Cluster
@@ -33,7 +32,9 @@ from sendtrail_ops.acls import prefix_acls
 from sendtrail_ops.init import initialise
 from sendtrail_ops.services import PIPELINE
 from sendtrail_reconciler.completeness import read_completeness
+from tests.support.command import run_command
 from tests.support.ports import free_ports
+from tests.support.servers import ensure_template, on_server
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET
 
@@ -113,10 +114,11 @@ class Observer:
 
 
 class Deployment(Observer):
-    def __init__(self, servers, folder):
+    def __init__(self, servers, folder, template="template1"):
         self.name = f"t{uuid.uuid4().hex[:12]}"
         self.server_url = servers["SENDTRAIL_DATABASE_URL"]
-        self.on_server(f"CREATE DATABASE {self.name}")
+        self._servers = servers
+        self.on_server(f"CREATE DATABASE {self.name} TEMPLATE {template}")
         self.ports = free_ports()
         self.port = self.ports.gateway
         self.variables = servers | {
@@ -133,6 +135,13 @@ class Deployment(Observer):
         self._folder = folder
         self._supervisor = Supervisor(folder)
         self._urls = {}
+
+    @classmethod
+    def installed(cls, servers, folder):
+        """The same as `init` on a blank one, but quicker."""
+        deployment = cls(servers, folder, ensure_template(servers))
+        deployment.sql("UPDATE sendtrail.installation SET installed_at = now()")
+        return deployment.init()
 
     def init(self):
         initialise(self.settings)
@@ -187,8 +196,7 @@ class Deployment(Observer):
         self.configure_topic(raw, {name: usual[name] for name in eager})
 
     def on_server(self, statement):
-        with psycopg.connect(self.server_url, autocommit=True) as db:
-            db.execute(statement)
+        on_server(self._servers, statement)
 
     @contextmanager
     def database_away(self):
@@ -252,11 +260,8 @@ class Deployment(Observer):
             producer.produce(self.topics.raw, hook.body, hook.event_id, partition, headers=headers)
         assert producer.flush(30) == 0
 
-    def run(self, *arguments, **variables):
-        environment = os.environ | self.variables | variables
-        return subprocess.run(
-            [*SENDTRAIL, *arguments], env=environment, capture_output=True, input=b""
-        )
+    def run(self, *arguments, typed=None, **variables):
+        return run_command(arguments, self.variables | variables, typed)
 
     def report(self, *arguments):
         """Run a command with --json and return its objects."""
@@ -300,3 +305,11 @@ class Deployment(Observer):
         for name in self._urls:
             print(f"--- {name}\n{self.log(name)[-5000:]}")  # shown if the test failed
         self.on_server(f"DROP DATABASE {self.name} WITH (FORCE)")
+        self._delete_topics()
+
+    def _delete_topics(self):
+        """Otherwise every later test would fetch their metadata."""
+        with suppress(KafkaException):  # A test's own broker may be gone.
+            topics = self.admin.list_topics(timeout=2).topics
+            if ours := [topic for topic in topics if topic.startswith(f"{self.name}.")]:
+                wait(self.admin.delete_topics(ours, request_timeout=5).values())

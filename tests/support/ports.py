@@ -1,21 +1,31 @@
 """Blocks of ports that no other test has, also when tests run side by side."""
 
-import os
 import random
+import socket
 from contextlib import suppress
+from functools import cache
 from itertools import cycle, islice
 
 from sendtrail.errors import SendtrailError
-from sendtrail_local.ports import choose_ports
+from sendtrail_local.ports import HOST, choose_ports
 
-_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
-_BLOCKS = range(10_000, 15_000, 25)[_WORKER::_WORKERS]  # below those of `up --port 0`
-_TURNS = cycle(random.sample(_BLOCKS, len(_BLOCKS)))
+_SPAN, _BLOCK = 500, 25
+_SPANS = range(10_000, 15_000, _SPAN)  # below the ports of `up --port 0`
+
+
+@cache
+def _own_blocks():
+    """Claim a span for this process, by listening on its last port, which no block uses."""
+    for first in random.sample(_SPANS, len(_SPANS)):
+        with suppress(OSError):
+            claim = socket.create_server((HOST, first + _SPAN - 1))
+            return claim, cycle(range(first, first + _SPAN, _BLOCK))
+    raise AssertionError("too many test runs are under way")
 
 
 def free_ports():
-    for first in islice(_TURNS, len(_BLOCKS)):
+    _, blocks = _own_blocks()
+    for first in islice(blocks, _SPAN // _BLOCK):
         with suppress(SendtrailError):
             return choose_ports(first)
     raise AssertionError("no block of ports is free")
