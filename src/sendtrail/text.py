@@ -1,13 +1,22 @@
-"""Making text from an event fit to store and index."""
+"""Making text fit to store and index, and giving each address and domain one spelling."""
 
 import hashlib
 import re
+import unicodedata
+from contextlib import suppress
+from functools import lru_cache
 
 MAX_ADDRESSES = 200  # Resend allows 50 recipients
 _MARK = "\N{REPLACEMENT CHARACTER}"
 # Postgres refuses NUL, and UTF-8 has no surrogates. The mark is listed too, so that no text that
 # is left alone can equal one that was altered.
 _UNFIT = re.compile(f"[\0\ud800-\udfff{_MARK}]")
+# What Unicode says to draw as nothing, and so comes along unnoticed when an address is copied.
+INVISIBLE = re.compile(
+    r"[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    r"\u3164\ufe00-\ufe0f\ufeff\uffa0\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+)
+_LONGEST_ADDRESS = 320
 
 
 def storable(text: str, limit: int = 256) -> str:
@@ -18,11 +27,26 @@ def storable(text: str, limit: int = 256) -> str:
     return _UNFIT.sub(_MARK, text[: limit - len(suffix)]) + suffix
 
 
-def normal_address(address: str) -> str:
-    """Reduce `Ida <Ida@Example.COM>` to `ida@example.com`, the form that is compared and stored."""
+def clean_address(address: str) -> str:
+    """Return the address alone, with nothing invisible in it and its domain in punycode."""
     if "<" in address:
         address = address.rpartition("<")[2].partition(">")[0]
-    return storable(address.strip().lower(), 320)
+    if not address.isascii():
+        local, at, domain = address.rpartition("@")
+        local = unicodedata.normalize("NFC", INVISIBLE.sub("", local))
+        address = local + at + (normal_domain(domain) if at else INVISIBLE.sub("", domain))
+    address = address.strip()
+    if ":" in address and address[:7].lower() == "mailto:":
+        address = address[7:].lstrip()
+    return address.removesuffix(".")
+
+
+def normal_address(address: str) -> str:
+    """Reduce `Ida <Ida@Example.COM>` to `ida@example.com`, the form that is compared and stored."""
+    address = clean_address(address).lower()
+    if address.isascii() and len(address) <= _LONGEST_ADDRESS and "\0" not in address:
+        return address  # Nearly every address, and this is on the path of every event.
+    return storable(unicodedata.normalize("NFC", address), _LONGEST_ADDRESS)
 
 
 def normal_addresses(value: object) -> list[str]:
@@ -34,7 +58,22 @@ def normal_addresses(value: object) -> list[str]:
 
 
 def normal_domain(domain: str) -> str:
+    """Reduce `Bücher.example.` to `xn--bcher-kva.example`."""
+    if not domain.isascii() and len(domain) <= _LONGEST_ADDRESS:
+        domain = _punycode(domain)
     return domain.strip().lower().removesuffix(".")
+
+
+@lru_cache(maxsize=4096)
+def _punycode(domain: str) -> str:
+    """What is no domain is left as it looks."""
+    import idna  # Python's own codec follows the rules of 2003, which turn ß into ss.
+
+    visible = INVISIBLE.sub("", domain)
+    for spelling in (domain, visible):  # In some scripts a joiner is part of the name.
+        with suppress(ValueError):
+            return idna.encode(spelling.strip(), uts46=True).decode()
+    return visible
 
 
 def is_loopback(host: str | None) -> bool:
