@@ -8,7 +8,7 @@ from sendtrail.cluster import Cluster
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
 from sendtrail.routes import Route
-from sendtrail.rules import changing_rules
+from sendtrail.rules import changing_rules, pausing_router
 from sendtrail.settings import Format, Settings
 from sendtrail.topics import Topics, topic_safe
 from sendtrail_ops import replay_store
@@ -41,7 +41,7 @@ def add_route(
 
     topics, cluster = Topics(settings), Cluster(settings)
     topic = topics.of_route(name)
-    with changing_rules(db):
+    with pausing_router(db):
         known = routes.all_routes(db)
         if sum(not route.removed for route in known.values() if route.name != name) >= MAX_ROUTES:
             raise SendtrailError(f"There can be at most {MAX_ROUTES} routes.")
@@ -52,7 +52,8 @@ def add_route(
                 "Add a route with another name, or first remove this one with --delete-data."
             )
         cluster.require_topics([topics.output_spec(topic)])
-        routes.save(db, route := Route(name, wanted, patterns, format or had))
+        with changing_rules(db):
+            routes.save(db, route := Route(name, wanted, patterns, format or had))
     return route
 
 

@@ -10,7 +10,7 @@ from sendtrail.cluster import Cluster
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
 from sendtrail.invocation import command
-from sendtrail.rules import changing_rules
+from sendtrail.rules import changing_rules, pausing_router
 from sendtrail.settings import Format, Settings
 from sendtrail.tenants import Tenant
 from sendtrail.text import normal_domain, storable
@@ -72,7 +72,7 @@ def add_tenant(
     domains = [_checked_domain(domain) for domain in domains]
     topics, cluster = Topics(settings), Cluster(settings)
     topic = topics.of_tenant(name)
-    with changing_rules(db):
+    with pausing_router(db):
         tenant = tenants.find(db, [name]).get(name, Tenant(name, settings.format))
         if empty_topic:
             _delete_topic(db, settings, name)
@@ -84,9 +84,10 @@ def add_tenant(
             )
         cluster.require_topics([topics.output_spec(topic)])
         tenant = replace(tenant, format=format or tenant.format, removed=False)
-        tenants.save(db, tenant)
-        for domain in domains:
-            tenants.own(db, name, domain, as_of)
+        with changing_rules(db):
+            tenants.save(db, tenant)
+            for domain in domains:
+                tenants.own(db, name, domain, as_of)
     notes = [
         f"{owned.domain} also belongs to {owned.tenant}, so its untagged events are unrouted."
         for owned in tenants.ownerships(db)

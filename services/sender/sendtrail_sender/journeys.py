@@ -43,7 +43,7 @@ def stored_journeys(db: Database, journey_id: str | None = None) -> dict[str, St
 def apply_journey(db: Database, settings: Settings, journey: Journey) -> tuple[bool, int]:
     """Create or replace it. Return whether it is new, and how many steps its archiving stopped."""
     _check(db, settings, journey)
-    with changing_rules(db):
+    with changing_rules(db, affects_routing=False):
         before = stored_journeys(db, journey.id).get(journey.id)
         if before and before.locked_by and before.journey.trigger_key != journey.trigger_key:
             raise SendtrailError(
