@@ -19,7 +19,7 @@ def add(
     ],
     as_json: Json = False,
 ) -> None:
-    """Print a link that signs a person in. For a name that exists, a new link and this role."""
+    """Print a link that signs a person in. A change of role ends their links and sessions."""
     from sendtrail_ops.sign_ins import issue_link
 
     with connected() as (db, settings):

@@ -30,21 +30,26 @@ def issue_link(db: Database, settings: Settings, name: str, role: Role) -> str:
     if not (name == name.strip() and 0 < len(name) <= 100 and name.isprintable()):
         raise SendtrailError("A name is 1 to 100 printable characters.")
     with db.transaction():
-        db.execute(
+        changed = db.execute(
             """
-            INSERT INTO sendtrail.sign_ins (name, role) VALUES (%s, %s)
-            ON CONFLICT (name) DO UPDATE SET role = excluded.role
+            INSERT INTO sendtrail.sign_ins AS known (name, role) VALUES (%s, %s)
+            ON CONFLICT (name) DO UPDATE SET role = excluded.role WHERE known.role <> excluded.role
             """,
             [name, role],
         )
+        if changed.rowcount:  # A link or session is good only for the role that it was made for.
+            db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE name = %s", [name])
         return f"{console_url(settings)}/sign-in?token={_issue(db, 'link', name)}"
 
 
 def open_session(db: Database, link_token: str) -> str | None:
     if not (person := _holder(db, "link", link_token)):
         return None
-    db.execute("UPDATE sendtrail.sign_ins SET last_used_at = now() WHERE name = %s", [person.name])
-    return _issue(db, "session", person.name)
+    with db.transaction():
+        query = "UPDATE sendtrail.sign_ins SET last_used_at = now() WHERE name = %s"
+        db.execute(query, [person.name])
+        # With the row locked, ask again: a change of role may just have ended the link.
+        return _issue(db, "session", person.name) if _holder(db, "link", link_token) else None
 
 
 def signed_in(db: Database, session: str) -> Person | None:
