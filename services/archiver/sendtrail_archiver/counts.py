@@ -2,16 +2,20 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from math import ceil
 
 from sendtrail.database import Database, take_turn, transaction
 from sendtrail.events import Event
 from sendtrail.raw import RawEvent
+from sendtrail_archiver.store import read_back
 
-# The most seconds that a delivery took, for each class. The last takes all that are slower.
-_CLASSES = (1, 2, 3, 5, 10, 20, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
-_LIMITS = [timedelta(seconds=seconds) for seconds in _CLASSES[:-1]]
+# The most seconds that a delivery took, for each class. Slower ones are classed by whole days.
+_CLASSES = (1, 2, 3, 5, 10, 20, 30, 60, 120, 300, 900, 3600, 4 * 3600)
+_DAY = 24 * 3600
+_LONGEST = 365 * _DAY  # More than this is a wrong date.
+_PROMPT = 10  # Only of a slower delivery is the archive asked whether it was scheduled.
 _EPOCH, _MINUTE = datetime.fromtimestamp(0, UTC), timedelta(minutes=1)
 
 Key = tuple[int, int, str, str]  # the minute since 1970, the delivery's class, tenant and type
@@ -20,31 +24,82 @@ Key = tuple[int, int, str, str]  # the minute since 1970, the delivery's class, 
 def key_of(event: Event) -> Key:
     at, seconds = event.created_at or event.raw.received_at, 0
     if event.type == "email.delivered":
-        seconds = _CLASSES[bisect_left(_LIMITS, at - event.email_created_at)]
+        took = (at - event.email_created_at).total_seconds()
+        if took <= _CLASSES[-1]:
+            seconds = _CLASSES[bisect_left(_CLASSES, took)]
+        elif took <= _LONGEST:
+            seconds = ceil(took / _DAY) * _DAY
     return (at - _EPOCH) // _MINUTE, seconds, event.tenant or "", event.type
 
 
 class Tally:
-    """Counts events on their way into the archive."""
+    """Counts events on their way into the archive.
+
+    Scheduled mail has no delivery time, since no event says when it was due.
+    """
 
     def __init__(self) -> None:
         self._keys: list[Key] = []
+        self._slow: list[tuple[str, Key]] = []  # deliveries, with their email's id
+        self._scheduled: set[str] = set()
         self.fresh_types: list[str] = []  # of all but the backfilled
 
     def note(self, event: Event | RawEvent) -> Event | RawEvent:
         if isinstance(event, Event):
-            self._keys.append(key_of(event))
+            key = key_of(event)
+            if key[1] > _PROMPT and event.email_id:
+                self._slow.append((event.email_id, key))
+            else:
+                self._keys.append(key)
+            if event.type == "email.scheduled" and event.email_id:
+                self._scheduled.add(event.email_id)
             if event.raw.source != "backfill":
                 self.fresh_types.append(event.type)
         return event
 
-    def store(self, db: Database) -> None:
-        _add_keys(db, self._keys, 1)
+    def store(self, db: Database, sign: int = 1) -> None:
+        """Call it once the events are in the archive."""
+        scheduled = _scheduled_among(db, [email_id for email_id, _ in self._slow])
+        slow = [_untimed(key) if email_id in scheduled else key for email_id, key in self._slow]
+        _add_keys(db, self._keys + slow, sign)
+
+    def correct_earlier(self, db: Database, new_ids: Sequence[str]) -> None:
+        """Take the time off deliveries that were counted before the news of their scheduling."""
+        if not self._scheduled:
+            return
+        query = """
+            SELECT unnest(array_agg(event_id) FILTER (WHERE type = 'email.delivered'))
+            FROM sendtrail.archive WHERE email_id = ANY(%b) AND event_id <> ALL(%b)
+            GROUP BY email_id HAVING NOT bool_or(type = 'email.scheduled')
+        """
+        earlier = [id_ for (id_,) in db.execute(query, [list(self._scheduled), list(new_ids)])]
+        keys = [key_of(event) for event in read_back(db, earlier) if isinstance(event, Event)]
+        _add_keys(db, slow := [key for key in keys if key[1] > _PROMPT], -1)
+        _add_keys(db, map(_untimed, slow), 1)
 
 
 def add(db: Database, events: Iterable[Event], sign: int = 1) -> None:
     """Count events, in the transaction that changes them in the archive."""
-    _add_keys(db, map(key_of, events), sign)
+    tally = Tally()
+    for event in events:
+        tally.note(event)
+    tally.store(db, sign)
+
+
+def _untimed(key: Key) -> Key:
+    return key[0], 0, key[2], key[3]
+
+
+def _scheduled_among(db: Database, email_ids: list[str]) -> set[str]:
+    if not email_ids:
+        return set()
+    # The OFFSET keeps the planner to the index of emails.
+    query = """
+        SELECT email_id FROM (
+            SELECT email_id, type FROM sendtrail.archive WHERE email_id = ANY(%b) OFFSET 0) AS known
+        WHERE type = 'email.scheduled'
+    """
+    return {email_id for (email_id,) in db.execute(query, [email_ids])}
 
 
 def _add_keys(db: Database, keys: Iterable[Key], sign: int) -> None:

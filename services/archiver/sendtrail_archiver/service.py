@@ -47,6 +47,7 @@ class Archiver(Stage):
             else:
                 store.add(db, new)
             tally.store(db)
+            tally.correct_earlier(db, [raw.event_id for raw in unknown])
         for event_type, counter in _EMAILS_BY_TYPE.items():
             counter.inc(tally.fresh_types.count(event_type))
         _ARCHIVED.inc(len(unknown))
