@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
-from urllib.parse import urlsplit
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -34,14 +33,6 @@ def _ago(moment: datetime) -> str:
     return f"{spelt} ago" if age >= timedelta() else f"in {spelt}"
 
 
-def _host_only(link: str) -> str:
-    """The rest of a clicked link can be a live reset link."""
-    with suppress(ValueError):
-        if (parts := urlsplit(link)).scheme in ("http", "https") and parts.hostname:
-            return f"{parts.scheme}://{parts.hostname}/…"
-    return "a link"
-
-
 _ENVIRONMENT = Environment(
     loader=PackageLoader("sendtrail_console"),
     autoescape=True,
@@ -56,7 +47,6 @@ _ENVIRONMENT.filters |= {
     "when": _when,
     "ago": _ago,
     "duration": spell_duration,
-    "host_only": _host_only,
     "number": "{:,}".format,
     "tone": lambda word: _TONE_OF.get(word.removeprefix("email."), "plain"),
     "words": lambda word: word.removeprefix("email.").replace("_", " "),

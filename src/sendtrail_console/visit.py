@@ -25,6 +25,11 @@ class Visit:
     path: str
     fields: Mapping[str, str]  # of the query, or of the form
 
+    @property
+    def masked(self) -> bool:
+        """Whether codes and links are hidden from this person."""
+        return not self.person.is_admin
+
     def text(self, name: str) -> str | None:
         return self.fields.get(name, "").strip() or None
 

@@ -1,6 +1,6 @@
 """What happened to an email, and to the mail for an address."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -9,6 +9,7 @@ from sendtrail.events import data_in
 from sendtrail.text import storable
 from sendtrail_archiver.queries import Filter, list_events
 from sendtrail_gap_monitor import store as gap_store
+from sendtrail_ops.masking import find_masked_events, host_only, mask, mask_links
 from sendtrail_ops.search import find_events, has_subject
 from sendtrail_reconciler.completeness import Completeness, read_completeness
 from sendtrail_sender import log, suppressions
@@ -77,7 +78,11 @@ class History:
 
 
 def timeline(
-    db: Database, *, email_id: str | None = None, message_id: str | None = None
+    db: Database,
+    *,
+    email_id: str | None = None,
+    message_id: str | None = None,
+    masked: bool = False,
 ) -> Timeline | None:
     if email_id:
         ours = list(log.list_messages(db, 1, log.Filter(email_id=email_id)))
@@ -100,20 +105,26 @@ def timeline(
     if events:
         known = events[0] | {"from": data_in(events[0]["body"]).get("from")}
     gaps = list(gap_store.list_gaps(db, 200, gap_store.Filter(email_ids=of_email.email_ids)))
-    return Timeline(
+    found = Timeline(
         *(email_id, known.get("subject"), _text(known.get("from")), known["tenant"], known["tags"]),
         *(outcomes, entries, message, gaps),
     )
+    return _masked(found) if masked else found
 
 
-def history(db: Database, chosen: Filter, subject: str = "", rows: slice = _ALL) -> History:
+def history(
+    db: Database, chosen: Filter, subject: str = "", rows: slice = _ALL, *, masked: bool = False
+) -> History:
     """Sum up the latest events and messages of the filter's address, the newest first."""
     address = chosen.address
     assert address is not None
-    events = list(find_events(db, _MOST_OF_AN_ADDRESS, chosen, subject))
+    find = find_masked_events if masked else find_events
+    events = list(find(db, _MOST_OF_AN_ADDRESS, chosen, subject))
     sent = log.Filter(tenant=chosen.tenant, to=address, since=chosen.since, until=chosen.until)
     is_for_events = chosen.type or chosen.tags
     messages = [] if is_for_events else log.list_with_subjects(db, _MOST_OF_AN_ADDRESS, sent)
+    if masked:
+        messages = [message | {"subject": mask(message["subject"])} for message in messages]
     cuts = [
         found[-1][time] + timedelta(microseconds=1)  # Others may have the very same time.
         for found, time in [(events, "received_at"), (messages, "created_at")]
@@ -125,6 +136,21 @@ def history(db: Database, chosen: Filter, subject: str = "", rows: slice = _ALL)
     suppression = next(iter(list(suppressions.list_suppressions(db, 1, address=address))), None)
     older_than = max(cuts, default=None)
     return History(address, shown, len(mail), older_than, suppression, read_completeness(db))
+
+
+def _masked(found: Timeline) -> Timeline:
+    subject = mask(found.subject)
+
+    def masked_detail(detail: str) -> str:
+        """A mail server's refusal can quote the subject or a link."""
+        return mask_links(detail.replace(found.subject or "", subject or ""))
+
+    entries = [
+        replace(e, link=e.link and host_only(e.link), detail=e.detail and masked_detail(e.detail))
+        for e in found.entries
+    ]
+    message = found.message and found.message | {"email": None, "variables": None}
+    return replace(found, subject=subject, entries=entries, message=message)
 
 
 def _lines(events: list[Row], messages: list[Row]) -> list[Mail]:

@@ -19,6 +19,7 @@ from sendtrail_console.visit import (
     one_page,
     url,
 )
+from sendtrail_ops.masking import find_masked_events
 from sendtrail_ops.search import Hit, find_events, full_type, narrowed_to, parse_tags, resolve
 from sendtrail_ops.timeline import history, timeline
 
@@ -51,7 +52,8 @@ def events(visit: Visit) -> Page:
         most = _SCANNED_FOR_A_SUBJECT if subject else _SCANNED_FOR_A_TAG
         reached = queries.time_of_nth(visit.db, chosen, most)
         chosen = replace(chosen, since=reached or chosen.since)
-    rows, last = one_page(lambda most: find_events(visit.db, most, chosen, subject))
+    find = find_masked_events if visit.masked else find_events
+    rows, last = one_page(lambda most: find(visit.db, most, chosen, subject))
     older = last and visit.link(before=last["received_at"], id=last["event_id"])
     further = None if last or not reached else visit.link(before=reached, id=None)
     return Page(
@@ -63,7 +65,8 @@ def events(visit: Visit) -> Page:
 def address(visit: Visit) -> Page:
     chosen = replace(_filter(visit), address=normal_address(visit.required("address")))
     start = visit.number("start") or 0
-    found = history(visit.db, chosen, visit.text("subject") or "", slice(start, start + PAGE_ROWS))
+    subject, rows = visit.text("subject") or "", slice(start, start + PAGE_ROWS)
+    found = history(visit.db, chosen, subject, rows, masked=visit.masked)
     older = found.older_than and visit.link(until=found.older_than, start=None)
     if found.total > start + PAGE_ROWS:
         older = visit.link(start=start + PAGE_ROWS)
@@ -72,9 +75,9 @@ def address(visit: Visit) -> Page:
 
 @routes.view("/email")
 def email(visit: Visit) -> Page:
-    if not (
-        found := timeline(visit.db, email_id=visit.text("id"), message_id=visit.text("message"))
-    ):
+    email_id, message_id = visit.text("id"), visit.text("message")
+    found = timeline(visit.db, email_id=email_id, message_id=message_id, masked=visit.masked)
+    if not found:
         raise MissingError("The archive and the message log have no such email.")
     message = found.message or {}
     variables = json.dumps(message.get("variables"), indent=2, ensure_ascii=False)
