@@ -120,6 +120,8 @@ def resolve(
     with connected() as (db, _):
         act = partial(log.resolve, db, chosen, resolution)
         _settle(act, chosen, "unknown", f"Resolve them as {resolution}?", dry_run, yes, as_json)
+        if resolution == "resend" and (refusal := log.why_not_resent(db, chosen)):
+            raise SendtrailError(refusal)
 
 
 def _settle(

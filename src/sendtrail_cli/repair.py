@@ -56,13 +56,16 @@ def repair(
 def _repair_mail(db: "Database", asked: _Asked) -> int:
     from sendtrail_ops.repair.mail import require_stopped_senders
     from sendtrail_sender.batches import give_up_all_due
+    from sendtrail_sender.restoring import note_restore
 
     if count := give_up_all_due(db, dry_run=True):
         note(f"{count} messages are due, and may have left since the backup was made.")
         if not asked.dry_run:
             require_stopped_senders(db)
             confirm("Mark them `unknown`, so that none is sent twice?", assume_yes=asked.yes)
-            return give_up_all_due(db)
+            count = give_up_all_due(db)
+    if not asked.dry_run:
+        note_restore(db)
     return count
 
 

@@ -12,6 +12,7 @@ from sendtrail.kafka import make_consumer, make_producer
 from sendtrail_ops.repair.examining import examine
 from sendtrail_ops.repair.mending import mend
 from sendtrail_ops.services import PIPELINE
+from sendtrail_sender.restoring import is_catching_up
 from tests.support.backups import back_up, restore
 from tests.support.deployment import FAULTY_ROUTER
 from tests.support.sender import Application
@@ -210,6 +211,7 @@ def test_mail_that_left_after_the_backup_is_not_sent_again(deployment, resend, t
         deployment.start("sender")
         app.await_state(left, "sent")
         assert app.states(stayed + later) == [("unknown", "restored"), ("queued", None)]
+        wait_for(lambda: not is_catching_up(app.db))
         deployment.report("messages", "resolve", "--as", "resend", *stayed)
         app.await_state(stayed, "sent")
         assert sorted(app.sent_ids()) == sorted(left + stayed)

@@ -25,6 +25,7 @@ def test_a_new_key_is_queued_and_its_email_leaves(shared):
     assert email["subject"] == "Reset your password, Ida"
     assert email["html"] == '<a href="https://acme.example/reset?a=1&amp;b=2">Reset it</a>'
     assert {tag["name"]: tag["value"] for tag in email["tags"]} == {
+        "sendtrail_key": email["tags"][0]["value"],
         "category": "reset",
         "plan": "pro",
         "tenant_id": "acme",

@@ -54,6 +54,7 @@ class Dispatcher:
 
     def _take(self) -> Batch | None:
         db, credential = self._db, self._credential
+        holds.release_steps(db)
         with transaction(db):
             is_due = batches.any_due(db, credential) or freezing.any_due(db)
             if not is_due or holds.must_wait(db):

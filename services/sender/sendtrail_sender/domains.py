@@ -31,17 +31,25 @@ def read_domain(data: Mapping[str, Any], at: datetime) -> DomainNews:
 
 
 def record_domains(db: Database, news: Iterable[DomainNews]) -> None:
-    if latest := {item.name: item for item in sorted(news)}:
+    in_order = sorted(news)
+    if latest := {item.name: item for item in in_order}:
         db.execute(
             """
             INSERT INTO sendtrail.sending_domains AS known
             SELECT * FROM unnest(%s::text[], %s::timestamptz[], %s::boolean[], %s::text[])
-            ON CONFLICT (name) DO UPDATE SET (changed_at, can_send, status)
-                = (excluded.changed_at, excluded.can_send, excluded.status)
+            ON CONFLICT (name) DO UPDATE SET (changed_at, can_send, status, was_verified)
+                = (excluded.changed_at, excluded.can_send, excluded.status,
+                   (known.was_verified OR known.can_send) AND excluded.status <> 'deleted')
             WHERE (known.changed_at, known.can_send) < (excluded.changed_at, excluded.can_send)
             """,
             [list(column) for column in zip(*latest.values(), strict=True)],
         )
+        # Even news that is out of date tells this much.
+        query = """
+            UPDATE sendtrail.sending_domains SET was_verified = true
+            WHERE name = ANY(%s) AND NOT was_verified AND status <> 'deleted'
+        """
+        db.execute(query, [[item.name for item in in_order if item.can_send]])
 
 
 def known_domains(db: Database) -> dict[str, bool]:
@@ -55,22 +63,25 @@ class DomainBook:
     def __init__(self, db: Database, on_unverified: Callable[[], None]) -> None:
         self._db = db
         self._on_unverified = on_unverified
-        self._known: dict[str, tuple[Any, ...]] = {TEST_DOMAIN: (True, "verified", True)}
+        self._known: dict[str, tuple[Any, ...]] = {TEST_DOMAIN: (True, True, "verified", True)}
 
     def require_verified(self, domain: str) -> None:
+        """One that is being verified again passes. Its mail is held until that is done."""
         if domain not in self._known:
             [self._known[domain]] = self._db.execute(
                 """
-                SELECT can_send, status, read_at > now() - interval '15 minutes'
+                SELECT can_send, was_verified, status, read_at > now() - interval '15 minutes'
                 FROM sendtrail.list_readings LEFT JOIN sendtrail.sending_domains ON name = %s
                 WHERE list = 'domains'
                 """,
                 [domain],
             )
-        can_send, status, list_is_fresh = self._known[domain]
+        can_send, was_verified, status, list_is_fresh = self._known[domain]
         if can_send:
             return
         self._on_unverified()
+        if was_verified and status == "pending":
+            return
         if not (status or list_is_fresh):
             raise RefusedError(
                 "unavailable",

@@ -3,126 +3,137 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import accumulate, starmap
-from typing import NamedTuple
+from itertools import accumulate
+
+import msgspec
 
 from sendtrail.database import Database, database_time
-from sendtrail_sender import batches, holds, messages, metrics
+from sendtrail_sender import batches, holds, messages, metrics, obstacles, restoring
 from sendtrail_sender.batches import Batch
+from sendtrail_sender.sends import Send, find_sends
 from sendtrail_sender.states import State
+from sendtrail_sender.tags import KEY_TAG
+from sendtrail_sender.turns import MOST_EMAILS, Queue, Turns
 
-MOST_EMAILS = 100
 _MOST_BYTES = 4 * 1024 * 1024
 # Resend forgets an idempotency key after 24 hours.
 _REPEATABLE_FOR = timedelta(hours=23)
 
-_DUE = """
-    SELECT id, due_at FROM sendtrail.outgoing
-    WHERE state = 'queued' AND journey_id = journeys.id AND due_at <= now()
-"""
-# Journeys take turns, and so do the two ends of each one's queue. So fresh mail waits behind no
-# backlog, and a backlog is never starved.
+# A step whose turn has come gives it to an earlier one that is still queued.
 _CANDIDATES = f"""
-    WITH ends AS (
-        SELECT id, min(turn) AS turn FROM (
-            SELECT ranked.* FROM sendtrail.journeys, LATERAL (
-                SELECT id, row_number() OVER () AS turn
-                FROM ({_DUE} ORDER BY due_at LIMIT {MOST_EMAILS}) AS oldest
-                UNION ALL
-                SELECT id, row_number() OVER ()
-                FROM ({_DUE} ORDER BY due_at DESC LIMIT {MOST_EMAILS}) AS newest) AS ranked
-        ) AS twice GROUP BY id ORDER BY turn, random() LIMIT {3 * MOST_EMAILS})
-    SELECT message.id, expires_at, coalesce(batch_limit, {MOST_EMAILS}), octet_length(email),
-        (SELECT reason FROM sendtrail.suppressions
-         WHERE address = (SELECT sendtrail.suppression_key(recipient))),
-        due_at > (SELECT archived_at FROM sendtrail.journeys WHERE id = journey_id) IS TRUE,
-        EXISTS (SELECT FROM sendtrail.pauses WHERE (scope, name)
-                IN (('all', ''), ('tenant', tenant), ('journey', journey_id))),
-        (SELECT can_send FROM sendtrail.sending_domains WHERE name = domain) IS FALSE,
-        (SELECT CASE state WHEN 'held' THEN reason WHEN 'queued' THEN state END
-         FROM sendtrail.outgoing WHERE id = message.follows)
-    FROM ends, LATERAL (SELECT * FROM sendtrail.outgoing WHERE id = ends.id LIMIT 1) AS message
-    ORDER BY turn, random()
+    SELECT offered.id, message.id, expires_at, coalesce(batch_limit, {MOST_EMAILS}),
+        octet_length(email), {obstacles.ENDING},
+        CASE WHEN EXISTS (SELECT FROM sendtrail.pauses WHERE (scope, name)
+                          IN (('all', ''), ('tenant', owner), ('journey', journey_id)))
+                 THEN '{holds.PAUSED}'
+             WHEN NOT (SELECT can_send FROM sendtrail.sending_domains WHERE name = domain)
+                 THEN '{holds.UNVERIFIED}'
+             WHEN earlier.state = 'held' THEN earlier.reason
+             WHEN earlier.state = 'sending' THEN '{holds.EARLIER_STEP}' END
+    FROM unnest(%b::text[]) WITH ORDINALITY AS offered (id, place)
+    LEFT JOIN LATERAL ({obstacles.earlier_step_of("offered.id")}) AS earlier ON true,
+    LATERAL ({obstacles.MESSAGES} WHERE id = CASE earlier.state
+                 WHEN 'queued' THEN earlier.id ELSE offered.id END LIMIT 1) AS message
+    ORDER BY place
 """
-
-
-class _Kind(NamedTuple):
-    batch_limit: int
-    # To a factor of two. A batch in doubt is repeated only until one of its messages expires.
-    time_left: int
 
 
 @dataclass(frozen=True)
 class _Candidate:
+    queue: Queue
     id: str
     expires_at: datetime | None
     batch_limit: int
     size: int
-    suppressed_for: str | None
-    archived: bool
-    paused: bool
-    unverified: bool
-    earlier_step: str | None  # if that has not left yet: `queued`, or why it is held
-
-    def obstacle(self, now: datetime) -> tuple[State, str] | None:
-        if self.archived:
-            return "canceled", "journey_archived"
-        if self.expires_at and self.expires_at <= now:
-            return "expired", "expires_after"
-        if self.suppressed_for:
-            return "suppressed", self.suppressed_for
-        if self.paused or self.unverified:
-            return "held", holds.PAUSED if self.paused else holds.UNVERIFIED
-        if self.earlier_step and self.earlier_step != "queued":
-            return "held", self.earlier_step
-        return None
 
     def time_left(self, now: datetime) -> timedelta:
         return min(self.expires_at - now, _REPEATABLE_FOR) if self.expires_at else _REPEATABLE_FOR
 
-    def kind(self, now: datetime) -> _Kind:
-        return _Kind(self.batch_limit, int(self.time_left(now).total_seconds()).bit_length())
+    def kind(self, now: datetime) -> tuple[int, int]:
+        """A batch in doubt is repeated only until one of its messages expires, so those that share
+        one have the same time left, to a factor of two."""
+        return self.batch_limit, int(self.time_left(now).total_seconds()).bit_length()
 
 
 def any_due(db: Database) -> bool:
-    query = (
-        f"SELECT FROM sendtrail.journeys, LATERAL ({_DUE} ORDER BY due_at LIMIT 1) AS due LIMIT 1"
-    )
+    query = """
+        SELECT FROM sendtrail.journeys, LATERAL (
+            SELECT FROM sendtrail.outgoing
+            WHERE state = 'queued' AND journey_id = journeys.id AND due_at <= now()
+            ORDER BY due_at LIMIT 1) AS due LIMIT 1
+    """
     return db.execute(query).rowcount > 0
 
 
 class Freezer:
     def __init__(self, credential: bytes) -> None:
         self._credential = credential
-        self._served_at: dict[_Kind, datetime] = {}
+        self._turns = Turns()
 
     def freeze_next(self, db: Database, most: int = MOST_EMAILS) -> Batch | None:
-        now, kinds = database_time(db), defaultdict(list)
-        for candidate in _ready_candidates(db, now):
-            kinds[candidate.kind(now)].append(candidate)
-        if not kinds:
+        if not (ready := self._ready_candidates(db)):
             return None
-        # Kinds take turns, as they cannot share a batch.
-        kind = min(kinds, key=lambda other: self._served_at.get(other, now - _REPEATABLE_FOR))
-        self._served_at[kind] = now
-        alike = kinds[kind][: min(most, kind.batch_limit)]
+        now, first = database_time(db), ready[0]
+        kind = first.kind(now)
+        alike = [other for other in ready if other.kind(now) == kind][
+            : min(most, first.batch_limit)
+        ]
         sizes = accumulate(candidate.size for candidate in alike)
         chosen = alike[: max(1, sum(size <= _MOST_BYTES for size in sizes))]
-        query = "SELECT id, email FROM sendtrail.outgoing WHERE id = ANY(%s) ORDER BY id"
-        emails: dict[str, str] = dict(db.execute(query, [[c.id for c in chosen]]).fetchall())
+        # Batches are what is scarce, so one that is not full costs as much as one that is.
+        self._turns.charge((candidate.queue for candidate in chosen), MOST_EMAILS / len(chosen))
         deadline = now + min(candidate.time_left(now) for candidate in chosen)
-        return batches.freeze(db, emails, deadline, self._credential)
+        emails = _tagged_emails(db, [candidate.id for candidate in chosen])
+        return batches.freeze(db, emails, deadline, self._credential) if emails else None
+
+    def _ready_candidates(self, db: Database) -> list[_Candidate]:
+        """Check due messages for the last time, and set aside those that may not go."""
+        offered = self._turns.offer(db)
+        set_aside: dict[tuple[State, str], dict[str, Queue]] = defaultdict(dict)
+        ready: dict[str, _Candidate] = {}
+        for offered_id, *fields, ending, held_for in db.execute(_CANDIDATES, [list(offered)]):
+            candidate = _Candidate(offered[offered_id], *fields)
+            if ending or held_for:
+                obstacle: tuple[State, str] = tuple(ending) if ending else ("held", held_for)
+                set_aside[obstacle][candidate.id] = candidate.queue
+            else:
+                ready.setdefault(candidate.id, candidate)
+        for (state, reason), queues in set_aside.items():
+            metrics.count_moved(state, messages.move(db, list(queues), ["queued"], state, reason))
+            self._turns.charge(queues.values())
+        return list(ready.values())
 
 
-def _ready_candidates(db: Database, now: datetime) -> list[_Candidate]:
-    """Check due messages for the last time, and set aside those that may not go."""
-    set_aside: dict[tuple[State, str], list[str]] = defaultdict(list)
-    ready = []
-    for candidate in starmap(_Candidate, db.execute(_CANDIDATES)):
-        if obstacle := candidate.obstacle(now):
-            set_aside[obstacle].append(candidate.id)
-        elif not candidate.earlier_step:
-            ready.append(candidate)
-    for (state, reason), ids in set_aside.items():
-        metrics.count_moved(state, messages.move(db, ids, ["queued"], state, reason))
-    return ready
+def _tagged_emails(db: Database, ids: list[str]) -> dict[str, str]:
+    """Return the emails, each with the tag that can bring its key back."""
+    query = """
+        SELECT id, step, email, idempotency_key, mode::text, coalesce(tenant, '')
+        FROM sendtrail.outgoing WHERE id = ANY(%s) ORDER BY id
+    """
+    rows = db.execute(query, [ids]).fetchall()
+    sends = find_sends(db, {row[3:] for row in rows})
+    emails: dict[str, str] = {}
+    keys: dict[str, tuple[str, Send]] = {}
+    repeats = []
+    for message_id, step, email, key, mode, tenant in rows:
+        send = sends.get((key, mode, tenant))
+        if send and step == 1 and message_id not in send.message_ids:
+            # Its key came back from a late webhook. The later steps were lost, so these stand in.
+            repeats.append(message_id)
+            continue
+        emails[message_id] = email
+        if send and message_id in send.message_ids:
+            keys[message_id] = key, send
+    metrics.count_moved("canceled", messages.move(db, repeats, ["queued"], "canceled", "duplicate"))
+    for message_id, value in restoring.key_tags(db, keys).items():
+        emails[message_id] = _with_tag(emails[message_id], KEY_TAG, value)
+    return emails
+
+
+def _with_tag(email: str, name: str, value: str) -> str:
+    fields = msgspec.json.decode(email, type=dict[str, msgspec.Raw])
+    # A journey from before the name was ours may have used it.
+    others = [tag for tag in msgspec.json.decode(fields["tags"]) if tag["name"] != name]
+    return msgspec.json.encode(
+        {**fields, "tags": [{"name": name, "value": value}, *others]}
+    ).decode()

@@ -3,13 +3,13 @@
 from datetime import timedelta
 from typing import Literal, get_args
 
-from sendtrail.database import Database, Row, select_matching
-from sendtrail_sender import messages
+from sendtrail.database import Database, Row, select_matching, transaction
+from sendtrail_sender import messages, obstacles
 
 Scope = Literal["all", "tenant", "journey"]
 Stoppage = Literal["key_refused", "quota", "unavailable"]
 STOPPAGES: tuple[Stoppage, ...] = get_args(Stoppage)
-PAUSED, UNVERIFIED = "paused", "domain_not_verified"
+PAUSED, UNVERIFIED, EARLIER_STEP = "paused", "domain_not_verified", "earlier_step"
 _FIRST_PAUSE = timedelta(seconds=0.25)
 
 
@@ -26,6 +26,20 @@ def resume(db: Database, scope: Scope, name: str = "") -> bool:
         if was_paused := db.execute(query, [scope, name]).rowcount > 0:
             messages.release(db, PAUSED)
     return was_paused
+
+
+def release_steps(db: Database) -> None:
+    """Queue again the steps that waited for Resend's answer to an earlier one."""
+    query = f"""
+        SELECT id FROM sendtrail.outgoing AS later WHERE state = 'held' AND reason = %s
+        AND (SELECT state FROM ({obstacles.earlier_step_of("later.id")}) AS earlier)
+            IS DISTINCT FROM 'sending'
+    """
+    with transaction(db):
+        ids = [message_id for (message_id,) in db.execute(query, [EARLIER_STEP])]
+    if ids:
+        with messages.changing(db):
+            messages.move(db, ids, ["held"], "queued")
 
 
 def list_pauses(db: Database) -> list[Row]:

@@ -5,13 +5,22 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from sendtrail.consuming.stage import Batch, Stage
-from sendtrail.database import Database
+from sendtrail.database import Database, transaction
 from sendtrail.events import Event, UnreadableError, read_event
 from sendtrail.installation import read_installation
+from sendtrail.raw import RawEvent
 from sendtrail.settings import Settings
 from sendtrail.tenancy import Tenancy
 from sendtrail.text import storable
-from sendtrail_sender import domains, holds, messages, metrics, suppressions
+from sendtrail_sender import (
+    domains,
+    first_bodies,
+    holds,
+    messages,
+    metrics,
+    restoring,
+    suppressions,
+)
 from sendtrail_sender.domains import DomainNews
 from sendtrail_sender.states import State
 from sendtrail_sender.suppressions import LIFTED, News
@@ -35,34 +44,44 @@ class Listener(Stage):
     def __init__(self, settings: Settings) -> None:
         self._tenancy = Tenancy(settings.tenant_tag)
         self._installed_at = datetime.now(UTC)
+        self._dedupe_ttl = settings.dedupe_ttl
 
     def start(self, db: Database) -> None:
         self._installed_at = read_installation(db).installed_at
 
     def handle(self, batch: Batch, db: Database) -> None:
-        events = list(self._of_interest(batch))
-        if not events:
+        of_interest = [raw for raw in batch.first_copies() if _OF_INTEREST.search(raw.body)]
+        with transaction(db, durable=bool(of_interest)):
+            seen = first_bodies.note_seen(db, batch)
+            unseen = [raw for raw in of_interest if raw.event_id not in seen]
+            if events := list(self._read(first_bodies.as_first_received(db, unseen))):
+                self._apply(db, events)
             batch.store_positions(db)
-            return
+
+    def upkeep(self, db: Database, watermark: datetime) -> None:
+        restoring.note_caught_up(db, watermark)
+        first_bodies.prune(db, self._dedupe_ttl)
+
+    def _apply(self, db: Database, events: list[Event]) -> None:
+        ours = [event for event in events if MESSAGE_TAG in event.tags and event.email_id]
         with messages.changing(db):
+            restoring.restore_keys(db, (event.tags for event in ours), self._tenancy.tag)
             suppressions.record(db, filter(None, map(suppression_news, events)))
             news = [_domain_news(event) for event in events if event.type.startswith("domain.")]
             domains.record_domains(db, news)
             if verified := [domain.name for domain in news if domain.can_send]:
                 messages.release(db, holds.UNVERIFIED, verified)
-            _settle_messages(db, [e for e in events if MESSAGE_TAG in e.tags and e.email_id])
-            batch.store_positions(db)
+            _settle_messages(db, ours)
 
-    def _of_interest(self, batch: Batch) -> Iterator[Event]:
-        for raw in batch.events:
-            if _OF_INTEREST.search(raw.body):
-                try:
-                    event = read_event(raw, self._tenancy)
-                except UnreadableError:
-                    continue
-                # A backfill may lack what undid an old event. Resend's lists stand for that time.
-                if raw.source == "webhook" or _happened_at(event) >= self._installed_at:
-                    yield event
+    def _read(self, raws: list[RawEvent]) -> Iterator[Event]:
+        for raw in raws:
+            try:
+                event = read_event(raw, self._tenancy)
+            except UnreadableError:
+                continue
+            # A backfill may lack what undid an old event. Resend's lists stand for that time.
+            if raw.source == "webhook" or _happened_at(event) >= self._installed_at:
+                yield event
 
 
 def suppression_news(event: Event) -> News | None:
@@ -71,7 +90,7 @@ def suppression_news(event: Event) -> News | None:
     bounce, origin = event.data.get("bounce"), event.data.get("origin")
     match event.type:
         case "email.bounced" if isinstance(bounce, dict):
-            if str(bounce.get("type")).lower() != "permanent":
+            if str(bounce.get("type")).strip().lower() not in ("permanent", "hard"):
                 return None
             reason = "bounce"
         case "email.complained":
@@ -109,4 +128,5 @@ def _settle_messages(db: Database, events: list[Event]) -> None:
 
 
 def _happened_at(event: Event) -> datetime:
-    return event.created_at or event.raw.received_at
+    """Never after its receipt: a time in the future would override all news until then."""
+    return min(event.created_at or event.raw.received_at, event.raw.received_at)

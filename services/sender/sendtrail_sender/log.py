@@ -1,5 +1,6 @@
 """The message log: reading it, and what an operator settles by hand."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -7,14 +8,21 @@ from typing import Any, Literal
 
 import msgspec
 
-from sendtrail.database import Database, Row, fill_in_matching, select_matching
+from sendtrail.database import Database, Row, fill_in_matching, select_matching, transaction
+from sendtrail.errors import SendtrailError
 from sendtrail.text import normal_address
-from sendtrail_sender import keys, messages
+from sendtrail_sender import keys, messages, obstacles, restoring
 from sendtrail_sender.refusals import RefusedError
 from sendtrail_sender.states import State
 
 Resolution = Literal["sent", "failed", "resend"]
 _RESOLVED: dict[Resolution, State] = {"sent": "sent", "failed": "failed", "resend": "queued"}
+_CANNOT_LEAVE = {
+    "tenant_removed": "the tenant was removed",
+    "journey_archived": "the journey was archived",
+    "expires_after": "the time in `expires_after` has passed",
+    "dropped": "the contents were dropped",
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,8 @@ class Filter:
             "journey_id = %s": self.journey,
             "recipient = %s": self.to and normal_address(self.to),
             "id = ANY(ARRAY(SELECT unnest(message_ids) FROM sendtrail.sends "
-            "WHERE idempotency_key = %s))": key,
+            "WHERE idempotency_key IN (%s, sendtrail.key_digest("
+            "(SELECT key FROM sendtrail.erasure_key), %s))))": None if key is None else (key, key),
             "mode = %s": self.mode,
             "created_at >= %s": self.since,
             "created_at < %s": self.until,
@@ -103,12 +112,46 @@ def cancel(db: Database, chosen: Filter, *, dry_run: bool = False) -> int:
 
 
 def resolve(db: Database, chosen: Filter, resolution: Resolution, *, dry_run: bool = False) -> int:
-    """Say what became of `unknown` messages. Return how many."""
+    """Say what became of `unknown` messages. Return how many.
+
+    Those that cannot be sent again stay `unknown`, and `why_not_resent` tells of them.
+    """
     with messages.changing(db):
         ids = _ids(db, chosen, "unknown")
         if dry_run:
             return len(ids)
+        if resolution == "resend":
+            if restoring.is_catching_up(db):
+                raise SendtrailError(
+                    "Since the restore, no sender has read the webhooks that tell what had left. "
+                    "Start one, and try again when it has caught up."
+                )
+            ids = list(set(ids) - _unsendable(db, ids).keys())
         return messages.move(db, ids, ["unknown"], _RESOLVED[resolution], "by_operator")
+
+
+def why_not_resent(db: Database, chosen: Filter) -> str | None:
+    """Say which of these `unknown` messages cannot be sent again, if any."""
+    with transaction(db):
+        causes = Counter(_unsendable(db, _ids(db, chosen, "unknown")).values())
+    if not causes:
+        return None
+    return (
+        f"Cannot be sent again: {'; '.join(f'{n}, since {why}' for why, n in causes.items())}. "
+        "Such a message may have left, so it stays unknown until it is resolved as sent or failed."
+    )
+
+
+def _unsendable(db: Database, ids: list[str]) -> dict[str, str]:
+    query = f"""
+        SELECT id, coalesce(({obstacles.ENDING})[2], CASE WHEN email IS NULL THEN 'dropped' END)
+        FROM ({obstacles.MESSAGES} WHERE id = ANY(%s)) AS message
+    """
+    return {
+        message_id: _CANNOT_LEAVE.get(reason, f"the recipient is suppressed ({reason})")
+        for message_id, reason in db.execute(query, [ids])
+        if reason
+    }
 
 
 def _ids(db: Database, chosen: Filter, state: State) -> list[str]:

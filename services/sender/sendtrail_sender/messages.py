@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from sendtrail.database import Database, take_turn, transaction
+from sendtrail_sender import obstacles
 from sendtrail_sender.states import State
 
 WAITING: tuple[State, ...] = ("queued", "held")
@@ -65,17 +66,26 @@ def move(
     reason: str | None = None,
     batch_limit: int | None = None,
 ) -> int:
-    """Change the state of those that are in one of the source states. Return how many."""
+    """Change the state of those that are in one of the source states. Return how many.
+
+    One that was `unknown` and now ends without leaving is `unknown` again.
+    """
     if not ids:
         return 0
     return db.execute(
         """
         UPDATE sendtrail.outgoing
-        SET state = %s, reason = %s, batch_limit = coalesce(%s, batch_limit),
-            ended_at = CASE WHEN %s THEN now() END
-        WHERE id = ANY(%s) AND array_position(%s::text[], state) IS NOT NULL
+        SET (state, ended_at) = (
+                SELECT CASE WHEN in_doubt THEN 'unknown' ELSE %(to)s END,
+                       CASE WHEN %(ends)s AND NOT in_doubt THEN now() END
+                FROM (SELECT %(ends)s AND may_have_left AND state NOT IN ('unknown', 'sent'))
+                    AS judged (in_doubt)),
+            may_have_left = may_have_left OR (state = 'unknown' AND %(to)s = 'queued'),
+            reason = %(reason)s, batch_limit = coalesce(%(batch_limit)s, batch_limit)
+        WHERE id = ANY(%(ids)s) AND array_position(%(sources)s::text[], state) IS NOT NULL
         """,
-        [to, reason, batch_limit, to not in WAITING + IN_DOUBT, list(ids), list(sources)],
+        {"to": to, "reason": reason, "batch_limit": batch_limit}
+        | {"ends": to not in WAITING + IN_DOUBT, "ids": list(ids), "sources": list(sources)},
     ).rowcount
 
 
@@ -111,6 +121,24 @@ def cancel_undue(db: Database, journey_id: str) -> int:
     total = 0
     while ended := _end(db, query, [journey_id, journey_id], "canceled", "journey_archived"):
         total += ended
+    return total
+
+
+def cancel_of_removed_tenants(db: Database, among: Sequence[str] | None = None) -> int:
+    """End their waiting mail, in bounded steps. Return how much."""
+    query = f"""
+        SELECT id FROM ({obstacles.MESSAGES}) AS message
+        WHERE {"state = %s" if among is None else "id = ANY(%s)"}
+          AND {obstacles.OF_A_REMOVED_TENANT}
+    """
+    # In one snapshot, since messages move between the two states meanwhile.
+    parts = WAITING if among is None else [among]
+    with transaction(db):
+        ids = [id_ for (id_,) in db.execute(" UNION ALL ".join([query] * len(parts)), parts)]
+    total = 0
+    for start in range(0, len(ids), _AT_ONCE):
+        with changing(db):
+            total += move(db, ids[start : start + _AT_ONCE], WAITING, "canceled", "tenant_removed")
     return total
 
 

@@ -1,4 +1,7 @@
-"""The store of idempotency keys. Its primary key is what makes a request a duplicate."""
+"""The store of idempotency keys. Its primary key is what makes a request a duplicate.
+
+A key is stored as it was given, or as its digest if it was erased or a webhook brought it back.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -8,6 +11,7 @@ import msgspec
 from sendtrail.database import Database
 
 Identity = tuple[str, str, str]  # the idempotency key, the mode and the tenant
+DIGEST_PREFIX = "digest\N{NO-BREAK SPACE}"  # as `sendtrail.key_digest` writes it
 
 
 class Send(NamedTuple):
@@ -17,14 +21,19 @@ class Send(NamedTuple):
 
 
 def find_sends(db: Database, identities: Collection[Identity]) -> dict[Identity, Send]:
+    """If a key is there in both forms, the digest stands for the earlier request."""
     if not identities:
         return {}
     rows = db.execute(
         """
-        SELECT idempotency_key, mode::text, tenant, fingerprint, status, message_ids
-        FROM unnest(%b::text[], %b::text[], %b::text[]) AS asked (key, asked_mode, asked_tenant),
-        LATERAL (SELECT * FROM sendtrail.sends
-                 WHERE idempotency_key = key AND mode = asked_mode AND tenant = asked_tenant
+        SELECT given, mode::text, tenant, fingerprint, status, message_ids
+        FROM unnest(%b::text[], %b::text[], %b::text[]) AS asked (given, asked_mode, asked_tenant),
+        LATERAL (SELECT * FROM sendtrail.sends WHERE mode = asked_mode AND tenant = asked_tenant
+                 AND idempotency_key
+                     = sendtrail.key_digest((SELECT key FROM sendtrail.erasure_key), given)
+                 UNION ALL
+                 SELECT * FROM sendtrail.sends WHERE mode = asked_mode AND tenant = asked_tenant
+                 AND idempotency_key = given
                  LIMIT 1) AS found
         """,
         [list(column) for column in zip(*identities, strict=True)],
@@ -51,3 +60,20 @@ def claim_sends(db: Database, sends: Mapping[Identity, Send]) -> set[Identity]:
         [msgspec.json.encode(rows).decode()],
     )
     return set(claimed)
+
+
+def disguise_keys(db: Database, keys: Collection[str]) -> None:
+    """Keep these keys only as their digests, also in their messages. Call it in `changing`."""
+    db.execute(
+        """
+        WITH plain AS (
+            DELETE FROM sendtrail.sends USING sendtrail.erasure_key
+            WHERE idempotency_key = ANY(%s) AND NOT starts_with(idempotency_key, %s)
+            RETURNING sendtrail.key_digest(key, idempotency_key) AS digest,
+                mode, tenant, fingerprint, status, message_ids),
+        stored AS (INSERT INTO sendtrail.sends SELECT * FROM plain ON CONFLICT DO NOTHING)
+        UPDATE sendtrail.outgoing SET idempotency_key = digest
+        FROM plain, unnest(message_ids) AS message_id WHERE id = message_id
+        """,
+        [list(keys), DIGEST_PREFIX],
+    )

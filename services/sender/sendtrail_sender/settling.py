@@ -17,6 +17,10 @@ def settle(db: Database, batch: Batch, result: Accepted | Failure) -> None:
             _record_answer(db, batch, result)
         else:
             _record_failure(db, batch, result)
+        if isinstance(result, Failure) or result.rejections:
+            metrics.count_moved(
+                "canceled", messages.cancel_of_removed_tenants(db, batch.message_ids)
+            )
     metrics.TRIES["accepted" if isinstance(result, Accepted) else result.trouble].inc()
 
 

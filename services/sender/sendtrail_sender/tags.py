@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 
 MESSAGE_TAG = "sendtrail_message_id"
-MAX_TAGS = 35  # for a journey and for a request. With our two, that is within Resend's 75.
+KEY_TAG = "sendtrail_key"
+MAX_TAGS = 35  # for a journey and for a request. With our three, that is within Resend's 75.
 _TEXT = re.compile(r"[A-Za-z0-9_-]{1,256}")
 
 
@@ -19,6 +20,6 @@ def check_tags(tags: Mapping[str, str], tenant_tag: str) -> None:
     for name, value in tags.items():
         check_tag_text(name, "a tag's name")
         check_tag_text(value, f"the tag {name}")
-        if name in (MESSAGE_TAG, tenant_tag):
+        if name in (MESSAGE_TAG, KEY_TAG, tenant_tag):
             hint = ": give `tenant` instead" if name == tenant_tag else ""
             raise ValueError(f"the tag {name} is Sendtrail's to set{hint}")

@@ -37,8 +37,10 @@ def cancel(visit: Visit) -> Done:
 @routes.change("/messages/resolve", "Resolve a message")
 def resolve(visit: Visit) -> Done:
     message_id, resolution = visit.required("id"), visit.choice("as", get_args(log.Resolution))
-    if not (resolution and log.resolve(visit.db, log.Filter([message_id]), resolution)):
-        raise SendtrailError("The message is no longer unknown.")
+    chosen = log.Filter([message_id])
+    if not (resolution and log.resolve(visit.db, chosen, resolution)):
+        refusal = log.why_not_resent(visit.db, chosen) if resolution else None
+        raise SendtrailError(refusal or "The message is no longer unknown.")
     return Done(f"Resolved {message_id} as {resolution}.", url("/email", message=message_id))
 
 

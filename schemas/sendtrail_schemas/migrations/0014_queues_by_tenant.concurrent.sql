@@ -1,0 +1,3 @@
+DROP INDEX CONCURRENTLY IF EXISTS sendtrail.outgoing_by_queue;
+CREATE INDEX CONCURRENTLY outgoing_by_queue
+ON sendtrail.outgoing (coalesce(tenant, ''), domain, journey_id, due_at) WHERE state = 'queued';

@@ -1,0 +1,30 @@
+"""What keeps a message from leaving, as parts of queries."""
+
+MESSAGES = """
+    SELECT *, coalesce(
+        tenant, (SELECT * FROM sendtrail.sender_owner(domain, created_at, NULL))) AS owner
+    FROM sendtrail.outgoing
+"""
+OF_A_REMOVED_TENANT = "owner IN (SELECT name FROM sendtrail.tenants WHERE removed)"
+# For a row of MESSAGES that can never leave, the state to end it in and the reason. Otherwise null.
+ENDING = f"""
+    CASE WHEN {OF_A_REMOVED_TENANT} THEN ARRAY['canceled', 'tenant_removed']
+         WHEN due_at > (SELECT archived_at FROM sendtrail.journeys WHERE id = journey_id)
+             THEN ARRAY['canceled', 'journey_archived']
+         WHEN expires_at <= clock_timestamp() THEN ARRAY['expired', 'expires_after']
+         ELSE (SELECT ARRAY['suppressed', reason] FROM sendtrail.suppressions
+               WHERE address = (SELECT sendtrail.suppression_key(recipient)) AND reason <> '') END
+"""
+
+
+def earlier_step_of(message_id: str) -> str:
+    """Select the first step before it that is under way. Their ids differ only at the end."""
+    send_id = f"rtrim({message_id}, '0123456789')"
+    return f"""
+        SELECT id, state, reason FROM sendtrail.outgoing
+        WHERE right({message_id}, 2) <> '_1' AND id > {send_id} AND id < {send_id} || ':'
+          AND step < substring({message_id} FROM '[0-9]+$')::numeric
+          AND array_position(ARRAY['queued', 'held', 'sending'], state) IS NOT NULL
+          AND due_at <= now()
+        ORDER BY step LIMIT 1
+    """
