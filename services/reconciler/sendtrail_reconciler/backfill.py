@@ -62,12 +62,13 @@ class Backfill:
         for webhook_id, event in self.wanted:
             try:
                 payload = fetch_payload(self._resend, webhook_id, event.id)
+                is_double = webhook_id != self._ours.id and self._take_double(event, payload)
             except SendtrailError as error:
                 if isinstance(error, ResendError) and (error.may_pass or error.refuses_key):
                     raise
                 done.failures[event.id] = str(error)
             else:
-                if webhook_id != self._ours.id and self._take_double(event, payload):
+                if is_double:
                     done.doubles += 1
                 else:
                     feed.add(event.id, payload, source)

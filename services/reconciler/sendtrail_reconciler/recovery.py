@@ -9,7 +9,7 @@ from sendtrail.database import Database, transaction
 from sendtrail.outbox import Outbox
 from sendtrail.raw import Source, fetched_headers
 from sendtrail.resend.client import Resend, ResendError
-from sendtrail.resend.webhooks import fetch_payload, replay_event
+from sendtrail.resend.webhooks import NoPayloadError, fetch_payload, replay_event
 from sendtrail.settings import Settings
 from sendtrail.topics import Topics
 from sendtrail_reconciler import metrics, missing, unprovable, watching
@@ -101,8 +101,8 @@ class Recoverer:
     def _fetch(self, event: Missing) -> None:
         try:
             payload = fetch_payload(self._resend, event.webhook_id, event.event_id)
-        except ResendError as error:
-            if not error.is_not_found:
+        except (ResendError, NoPayloadError) as error:
+            if isinstance(error, ResendError) and not error.is_not_found:
                 raise
             if event.tries + 1 >= _TRIES_BEFORE_EXPIRED:
                 self._give_up(event)

@@ -7,9 +7,11 @@ from typing import Generic, TypeVar
 import msgspec
 
 from sendtrail.errors import SendtrailError
-from sendtrail.raw import MAX_BODY_BYTES
+from sendtrail.events import read_if_readable
+from sendtrail.raw import MAX_BODY_BYTES, RawEvent
 from sendtrail.resend.client import Instant, Resend
 from sendtrail.resend.event_types import LIFECYCLE
+from sendtrail.tenancy import Tenancy
 
 PAGE_SIZE = 100
 RETENTION = timedelta(days=30)
@@ -50,7 +52,11 @@ class Listed(msgspec.Struct, gc=False):
 
 
 class _Fetched(msgspec.Struct):
-    payload: msgspec.Raw
+    payload: msgspec.Raw = msgspec.Raw()
+
+
+class NoPayloadError(SendtrailError):
+    """Resend knows the event but does not give its body, as when Svix says `{"expired": true}`."""
 
 
 def list_webhooks(resend: Resend) -> list[Webhook]:
@@ -96,8 +102,9 @@ def replay_event(resend: Resend, webhook_id: str, event_id: str) -> None:
 def fetch_payload(resend: Resend, webhook_id: str, event_id: str) -> bytes:
     """Return the event's body as Resend spells it now: not signed, nor the original bytes."""
     payload = bytes(resend.get(_Fetched, "webhooks", webhook_id, "events", event_id).payload)
-    if not payload.startswith(b"{") or len(payload) > MAX_BODY_BYTES:
-        raise SendtrailError(f"Resend's payload for {event_id} is no JSON object of up to 2 MiB.")
+    raw = RawEvent(event_id, payload, resend.clock)
+    if len(payload) > MAX_BODY_BYTES or read_if_readable(raw, Tenancy("")) is raw:
+        raise NoPayloadError(f"Resend's payload for {event_id} has expired, or is not an event.")
     return payload
 
 
