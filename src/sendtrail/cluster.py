@@ -21,6 +21,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ClusterMetadata,
     ConfigResource,
     OffsetSpec,
+    PartitionMetadata,
     ResourceType,
 )
 from confluent_kafka.cimpl import NewPartitions, NewTopic
@@ -30,10 +31,11 @@ from sendtrail.errors import SendtrailError
 from sendtrail.invocation import command
 from sendtrail.kafka import is_refusal, make_admin, offsets_in
 from sendtrail.settings import Settings
-from sendtrail.topics import MOST_REPLICAS, TopicSpec
+from sendtrail.topics import MOST_REPLICAS, UNCLEAN_ELECTION, TopicSpec
 
 _CREATE_TIMEOUT = 30.0
 _UNANSWERED = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT)
+_SETTING_REFUSED = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION)
 
 Place = tuple[str, int]  # a topic and a partition
 
@@ -87,13 +89,13 @@ class Cluster:
         return {name: len(topic.partitions) for name, topic in self._metadata().topics.items()}
 
     def replica_counts(self) -> dict[str, int]:
-        return {
-            name: min((len(part.replicas) for part in topic.partitions.values()), default=0)
-            for name, topic in self._metadata().topics.items()
-        }
+        return self._least(lambda partition: len(partition.replicas))
+
+    def in_sync_counts(self) -> dict[str, int]:
+        return self._least(lambda partition: len(partition.isrs) if partition.leader >= 0 else 0)
 
     def suited_replicas(self, spec: TopicSpec) -> int:
-        return spec.on(self._count_brokers(len(self._metadata().brokers), spec)).replicas
+        return spec.on(self._count_brokers(self._metadata(), spec)).replicas
 
     def state_of(self, topic: str) -> TopicState:
         with self.explaining(topic):
@@ -146,21 +148,15 @@ class Cluster:
         provision = Provision([], {})
         if not missing:
             return provision
-        brokers = self._count_brokers(len(metadata.brokers), missing[0])
-        asked = self.admin.create_topics(
-            [_new_topic(spec, brokers) for spec in missing],
-            request_timeout=_CREATE_TIMEOUT,
-            operation_timeout=_CREATE_TIMEOUT,
-        )
-        for name, outcome in asked.items():
+        brokers = self._count_brokers(metadata, missing[0])
+        for name, error in self._create(missing, brokers).items():
             with self.explaining(name):
-                error = outcome.exception()
                 if not error:
                     provision.made.append(name)
-                elif is_refusal(error.args[0]):
-                    provision.refused[name] = error.args[0].str()
-                elif error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise error
+                elif is_refusal(error):
+                    provision.refused[name] = error.str()
+                elif error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise KafkaException(error)
         return provision
 
     def require_topics(self, specs: Sequence[TopicSpec]) -> list[str]:
@@ -222,25 +218,48 @@ class Cluster:
                     topic
                 ].result()
 
-    def _count_brokers(self, running: int, sample: TopicSpec) -> int:
+    def _create(
+        self, specs: Sequence[TopicSpec], brokers: int, *, validate_only: bool = False
+    ) -> dict[str, KafkaError | None]:
+        asked = self.admin.create_topics(
+            [_new_topic(spec, brokers) for spec in specs],
+            validate_only=validate_only,
+            request_timeout=_CREATE_TIMEOUT,
+            operation_timeout=_CREATE_TIMEOUT,
+        )
+        failures = {name: answer.exception() for name, answer in asked.items()}
+        errors = {name: e.args[0] if e else None for name, e in failures.items()}
+        # A hosted Kafka may keep this setting to itself. `doctor` checks what it has chosen.
+        plainer = [
+            replace(spec, config={k: v for k, v in spec.config.items() if k != UNCLEAN_ELECTION})
+            for spec in specs
+            if UNCLEAN_ELECTION in spec.config
+            and (error := errors[spec.name])
+            and error.code() in _SETTING_REFUSED
+        ]
+        if plainer:
+            errors |= self._create(plainer, brokers, validate_only=validate_only)
+        return errors
+
+    def _count_brokers(self, metadata: ClusterMetadata, sample: TopicSpec) -> int:
         """Count those that are down too, or a topic made meanwhile would lack replicas for good.
 
-        The metadata leaves them out, but Kafka would place a replica on them.
+        The metadata names them only where they hold a replica, but Kafka would place one on any.
         """
+        parts = (part for topic in metadata.topics.values() for part in topic.partitions.values())
+        known = len(set(metadata.brokers).union(*(part.replicas for part in parts)))
         probe = replace(sample, name=f"{sample.name}.probe")
-        for brokers in range(MOST_REPLICAS, running, -1):
+        for brokers in range(MOST_REPLICAS, known, -1):
             with self.explaining(sample.name):
-                [answer] = self.admin.create_topics(
-                    [_new_topic(probe, brokers)],
-                    validate_only=True,
-                    request_timeout=_CREATE_TIMEOUT,
-                ).values()
-                if not (error := answer.exception()):
+                if not (error := self._create([probe], brokers, validate_only=True)[probe.name]):
                     return brokers
-                too_many = error.args[0].code() == KafkaError.INVALID_REPLICATION_FACTOR
-                if not (too_many or is_refusal(error.args[0])):
-                    raise error
-        return running
+                if not (error.code() == KafkaError.INVALID_REPLICATION_FACTOR or is_refusal(error)):
+                    raise KafkaException(error)
+        return known
+
+    def _least(self, count: Callable[[PartitionMetadata], int]) -> dict[str, int]:
+        topics = self._metadata().topics.items()
+        return {name: min(map(count, t.partitions.values()), default=0) for name, t in topics}
 
     def _metadata(self) -> ClusterMetadata:
         with self.explaining():

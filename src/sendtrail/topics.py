@@ -12,6 +12,8 @@ from sendtrail.settings import Settings
 MAX_RECORD_BYTES = MAX_BODY_BYTES + 1024 * 1024
 REASON_HEADER = "reason"
 MOST_REPLICAS = 3
+# Lets a broker that lacks acknowledged events become the leader. On MSK it is on by default.
+UNCLEAN_ELECTION = "unclean.leader.election.enable"
 _CLUSTER_PARTITIONS = 6
 _PLAIN_NAME = re.compile(r"[a-z0-9_-]{1,64}")
 
@@ -77,6 +79,7 @@ class Topics:
             "cleanup.policy": "delete",
             "max.message.bytes": str(MAX_RECORD_BYTES),
             "retention.ms": _milliseconds(self._settings.topic_retention),
+            UNCLEAN_ELECTION: "false",
         }
 
 

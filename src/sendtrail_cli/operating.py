@@ -27,11 +27,14 @@ def init(
     if as_json:
         print_json(result)
         return
-    acls = result.pop("acls_to_make")
+    acls, changes = result.pop("acls_to_make"), result.pop("changes_to_make")
     print_columns([(name.replace("_", " "), value) for name, value in result.items()])
     if acls:
         note("Kafka lets us make no ACLs. To keep others out of the topics, make these:")
         note("\n".join(f"  kafka-acls.sh {options}" for options in acls))
+    if changes:
+        note("Kafka did not let us change these topics, which can lose events until you do:")
+        note("\n".join(f"  {change}" for change in changes))
 
 
 def _print_needs(*, as_json: bool) -> None:

@@ -3,15 +3,23 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ResourceType,
+)
+
 from sendtrail.cluster import Cluster
 from sendtrail.database import connect
 from sendtrail.errors import SendtrailError
 from sendtrail.installation import read_installation
 from sendtrail.migrations import migrate
 from sendtrail.settings import Mode, Settings
-from sendtrail.topics import MAX_RECORD_BYTES, Topics
+from sendtrail.topics import MAX_RECORD_BYTES, UNCLEAN_ELECTION, Topics
 from sendtrail_ops.access import Access, UnmanagedError
 from sendtrail_ops.acls import prefix_acls_by_hand
+from sendtrail_ops.needs import topic_setting_command
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,8 @@ class Initialised:
     migrations_applied: list[str]
     topics_made: list[str]
     acls_to_make: list[str]
+    topics_changed: list[str]
+    changes_to_make: list[str]  # commands, for the topics that we may not change
 
 
 def initialise(settings: Settings) -> Initialised:
@@ -44,7 +54,30 @@ def initialise(settings: Settings) -> Initialised:
             )
     if settings.topic_partitions:
         cluster.grow(topics.raw, settings.topic_partitions)
-    return Initialised(installation.mode, installation.installed_at, applied, made, acls_to_make)
+    changed, refused = _forbid_unclean_elections(cluster, topics)
+    commands = [topic_setting_command(settings, t, UNCLEAN_ELECTION, "false") for t in refused]
+    return Initialised(
+        installation.mode, installation.installed_at, applied, made, acls_to_make, changed, commands
+    )
+
+
+def _forbid_unclean_elections(cluster: Cluster, topics: Topics) -> tuple[list[str], list[str]]:
+    """Return the topics that were changed, and those that Kafka would not change."""
+    fixed = {spec.name for spec in topics.fixed_specs()}
+    ours = [
+        t for t in cluster.partition_counts() if t in fixed or t.startswith(topics.output_prefixes)
+    ]
+    entry = ConfigEntry(UNCLEAN_ELECTION, "false", incremental_operation=AlterConfigOpType.SET)
+    changes = [
+        ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
+        for topic, config in cluster.configs(ours).items()
+        if config and config.get(UNCLEAN_ELECTION) == "true"
+    ]
+    if not changes:
+        return [], []
+    answers = cluster.admin.incremental_alter_configs(changes, request_timeout=30)
+    refused = {change.name for change, answer in answers.items() if answer.exception()}
+    return sorted({change.name for change in changes} - refused), sorted(refused)
 
 
 def _close_prefix(settings: Settings) -> list[str]:

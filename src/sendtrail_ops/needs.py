@@ -32,6 +32,11 @@ def list_needs(settings: Settings) -> dict[str, list[Need]]:
     }
 
 
+def topic_setting_command(settings: Settings, topic: str, name: str, value: str) -> str:
+    options = ["--alter", "--topic", topic, "--add-config", f"{name}=[{value}]"]
+    return f"{_tool(settings, 'kafka-configs.sh')} {shlex.join(options)}"
+
+
 def _topic(settings: Settings, spec: TopicSpec, needed: str) -> Need:
     layout = spec.on(MOST_REPLICAS)
     options = [

@@ -8,8 +8,9 @@ from sendtrail.database import connect, database_time
 from sendtrail.invocation import command
 from sendtrail.migrations import pending_migrations
 from sendtrail.settings import Settings
-from sendtrail.topics import Topics, TopicSpec
+from sendtrail.topics import UNCLEAN_ELECTION, Topics, TopicSpec
 from sendtrail_ops.doctor.finding import Finding, compare_clock
+from sendtrail_ops.needs import topic_setting_command
 
 # For each setting that may be higher than ours but not lower, what a lower one leads to.
 _MINIMUMS = {
@@ -32,7 +33,7 @@ def check_database(settings: Settings) -> Iterator[Finding]:
 
 def check_topics(settings: Settings) -> Iterator[Finding]:
     cluster, topics = Cluster(settings), Topics(settings)
-    replicas = cluster.replica_counts()
+    replicas, in_sync = cluster.replica_counts(), cluster.in_sync_counts()
     specs = {spec.name: spec for spec in topics.fixed_specs()}
     init = command("init", data_dir=settings.data_dir)
     findings = [
@@ -43,18 +44,32 @@ def check_topics(settings: Settings) -> Iterator[Finding]:
     specs |= {name: topics.output_spec(name) for name in outputs}
     suited = cluster.suited_replicas(specs[topics.raw])
     for name, config in cluster.configs(sorted(specs.keys() & replicas.keys())).items():
-        if replicas[name] < suited:
-            detail = f"{name} has {replicas[name]} of {suited} replicas."
-            cure = "Add replicas with kafka-reassign-partitions.sh."
-            findings.append(Finding("topics", "warning", detail, cure))
-        findings += _compare(
-            specs[name], config, min(2, replicas[name]), settings.kafka["bootstrap.servers"]
+        findings += _check_replicas(
+            name, replicas[name], in_sync.get(name, 0), suited, config or {}
         )
+        findings += _compare(specs[name], config, min(2, replicas[name]), settings)
     yield from findings or [Finding("topics", "ok", f"All {len(specs)} have sound settings.")]
 
 
+def _check_replicas(
+    topic: str, replicas: int, in_sync: int, suited: int, config: dict[str, str]
+) -> Iterator[Finding]:
+    if replicas < suited:
+        detail = f"{topic} has {replicas} of {suited} replicas."
+        yield Finding(
+            "topics", "warning", detail, "Add replicas with kafka-reassign-partitions.sh."
+        )
+    if in_sync < replicas:
+        detail = f"{topic} has {in_sync} of its {replicas} replicas in sync"
+        cure = "Start the broker that is down, or wait until it has caught up."
+        if in_sync < int(config.get("min.insync.replicas", 1)):
+            yield Finding("topics", "failed", f"{detail}, so it takes no events.", cure)
+        else:
+            yield Finding("topics", "warning", f"{detail}.", cure)
+
+
 def _compare(
-    spec: TopicSpec, config: dict[str, str] | None, in_sync: int, servers: str
+    spec: TopicSpec, config: dict[str, str] | None, in_sync: int, settings: Settings
 ) -> Iterator[Finding]:
     if config is None:
         detail = f"The settings of {spec.name} cannot be read."
@@ -63,7 +78,6 @@ def _compare(
     wanted = spec.config | {
         "min.insync.replicas": str(in_sync),
         "retention.bytes": "-1",
-        "unclean.leader.election.enable": "false",
     }
     for name, value in wanted.items():
         if harm := _harm(name, config.get(name, value), wanted, config):
@@ -71,8 +85,7 @@ def _compare(
                 "topics",
                 "warning" if name.startswith("retention.") else "failed",
                 f"{spec.name} has {name}={config[name]}, so {harm}.",
-                f"kafka-configs.sh --bootstrap-server {servers} --alter --topic {spec.name} "
-                f"--add-config '{name}=[{value}]'",
+                topic_setting_command(settings, spec.name, name, value),
             )
 
 
@@ -83,7 +96,7 @@ def _harm(name: str, actual: str, wanted: dict[str, str], config: dict[str, str]
             return "all but the last event of each email are removed"
         case "retention.bytes" if actual != "-1":
             return "a burst can push out events that are not yet read"
-        case "unclean.leader.election.enable" if actual == "true":
+        case _ if name == UNCLEAN_ELECTION and actual == "true":
             return "a broker that lacks acknowledged events can take over"
         case "min.compaction.lag.ms" if not compacted:
             return None
