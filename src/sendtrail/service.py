@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Protocol
+from typing import Any, Protocol
 
 import prometheus_client
 
@@ -28,6 +28,9 @@ OPS_PORT_OFFSETS = {
 }
 WEBHOOK_PATH = "/webhooks/resend"
 STUCK_SECONDS = 90.0  # without a turn of its loop
+BODY_SECONDS = 10.0  # for a request's body to arrive
+MAX_HELD_BYTES = 32 * 1024 * 1024  # of all the bodies that are still arriving at one port
+_MAX_OPS_CONNECTIONS = 32
 
 Sleep = Callable[[float], None]
 
@@ -97,6 +100,26 @@ def listen(host: str, port: int, setting: str) -> socket.socket:
         raise SendtrailError(f"Cannot listen on {host}:{port} ({setting}): {error}") from None
 
 
+class _OperationsServer(ThreadingTCPServer):
+    """Not aiohttp, which would add 30 MB to every service. Past its cap the oldest connection is
+    closed: each is for one quick request, so that one is idle or slow."""
+
+    daemon_threads = True
+
+    def __init__(self, listener: socket.socket, handler: type[BaseHTTPRequestHandler]) -> None:
+        super().__init__(("", 0), handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
+        self._open: list[socket.socket] = []
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._open = [*(known for known in self._open if known.fileno() >= 0), request]
+        if len(self._open) > _MAX_OPS_CONNECTIONS:
+            with suppress(OSError):
+                self._open.pop(0).shutdown(socket.SHUT_RDWR)  # Its thread wakes, and closes it.
+        super().process_request(request, client_address)
+
+
 @contextmanager
 def operations_port(
     service: str, settings: Settings, *parts: Health, is_ready: Callable[[], bool] | None = None
@@ -134,10 +157,8 @@ def operations_port(
 
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     port = settings.ops_port or settings.gateway_port + OPS_PORT_OFFSETS[service]
-    with ThreadingTCPServer(("", 0), Handler, bind_and_activate=False) as server:
-        server.socket.close()
-        server.socket = listen(settings.ops_host, port, "SENDTRAIL_OPS_PORT")
-        server.daemon_threads = True
+    listener = listen(settings.ops_host, port, "SENDTRAIL_OPS_PORT")
+    with _OperationsServer(listener, Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.2], daemon=True).start()
         try:
             yield

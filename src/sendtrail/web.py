@@ -10,18 +10,20 @@ from typing import TypeVar
 
 import structlog
 import uvloop
-from aiohttp import web
+from aiohttp import StreamReader, web
 
+from sendtrail.connections import BoundedServer
 from sendtrail.database import DISCONNECTS, Database
 from sendtrail.errors import SendtrailError
 from sendtrail.migrations import connect_migrated
-from sendtrail.service import STUCK_SECONDS
+from sendtrail.service import BODY_SECONDS, MAX_HELD_BYTES, STUCK_SECONDS
 from sendtrail.settings import Settings
 
 log = structlog.get_logger()
 
 _Result = TypeVar("_Result")
 _DRAIN_SECONDS = 5
+_BODY_CHECK_SECONDS = 0.1
 
 
 class DatabaseAwayError(Exception):
@@ -77,10 +79,48 @@ class WebLoop:
         self._loop.close()
 
 
+class _AppServer(BoundedServer):
+    """A connection counts as idle until its request's body is whole. Reading a body that is late,
+    or among the largest when too much is unfinished, raises TimeoutError."""
+
+    def __init__(self, plain: web.Server) -> None:
+        super().__init__(self._answer, request_factory=plain.request_factory)
+        self._handle = plain.request_handler
+        self._arriving: dict[StreamReader, float] = {}  # with their deadlines
+        self._refuse_stalled_bodies()
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        body, connection = request.content, request.protocol
+
+        def on_whole() -> None:
+            if self._arriving.pop(body, None):
+                self.mark_busy(connection)
+
+        self._arriving[body] = time.monotonic() + BODY_SECONDS
+        body.on_eof(on_whole)
+        try:
+            return await self._handle(request)
+        finally:
+            self._arriving.pop(body, None)
+            self.mark_idle(connection)
+
+    def _refuse_stalled_bodies(self) -> None:
+        held, now = 0, time.monotonic()
+        for body in sorted(self._arriving, key=lambda body: body.total_bytes):
+            held += body.total_bytes
+            if held > MAX_HELD_BYTES or now > self._arriving[body]:
+                del self._arriving[body]
+                body.set_exception(TimeoutError())
+        asyncio.get_running_loop().call_later(_BODY_CHECK_SECONDS, self._refuse_stalled_bodies)
+
+
+class _Runner(web.AppRunner):
+    async def _make_server(self) -> web.Server:
+        return _AppServer(await super()._make_server())
+
+
 async def _start(app: web.Application, listener: socket.socket) -> web.AppRunner:
-    runner = web.AppRunner(
-        app, access_log=None, auto_decompress=False, shutdown_timeout=_DRAIN_SECONDS
-    )
+    runner = _Runner(app, shutdown_timeout=_DRAIN_SECONDS)
     await runner.setup()
     await web.SockSite(runner, listener, backlog=4096).start()
     return runner

@@ -86,6 +86,8 @@ class Console:
             fields = _fields(await request.post())
         except (LookupError, ValueError):
             raise web.HTTPBadRequest(reason="The form cannot be read") from None
+        except (ConnectionError, TimeoutError, web.RequestPayloadError):
+            raise web.HTTPRequestTimeout(reason="The form did not arrive in full") from None
         is_ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
         proof = fields.pop("proof", "").encode()
         if not (is_ours and hmac.compare_digest(proof, _proof_of(session).encode())):

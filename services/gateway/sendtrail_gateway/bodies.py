@@ -5,10 +5,8 @@ import asyncio
 from aiohttp import web
 
 from sendtrail.raw import MAX_BODY_BYTES
-from sendtrail_gateway.deadlines import BODY_SECONDS
+from sendtrail.service import BODY_SECONDS, MAX_HELD_BYTES
 from sendtrail_gateway.outcomes import Outcome, RefusedError
-
-MAX_HELD_BYTES = 32 * 1024 * 1024
 
 
 class BodyReader:
