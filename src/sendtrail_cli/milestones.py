@@ -1,5 +1,7 @@
 """Telling a newcomer, once each, that the sandbox's sample events have reached each service."""
 
+from contextlib import suppress
+
 from sendtrail_local.probes import metric_total
 from sendtrail_local.stack import Stack
 
@@ -36,5 +38,6 @@ class Milestones:
         for service, (metric, labels, news) in list(self._ahead.items()):
             if not metric_total(self._ports.metrics_url(service), metric, **labels):
                 return
-            print(news, flush=True)
+            with suppress(OSError):  # The terminal may be gone, or be a file on a full disk.
+                print(news, flush=True)
             del self._ahead[service]

@@ -1,6 +1,7 @@
 """Keeping programs running, and leaving none behind."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,7 +21,9 @@ _ROSTER_FILE = "processes.json"
 _STOP_SECONDS = 25.0
 _STEADY_SECONDS = 10.0
 _LONGEST_PAUSE = 5.0
+_DEATHS_TOLD, _TOLD_EVERY = 3, 10
 _LOG_BYTES = 20 * 1024 * 1024
+_FULL_BYTES = 16 * 1024 * 1024  # With less free, Postgres cannot begin another WAL segment.
 
 
 class Roster(msgspec.Struct):
@@ -61,6 +64,7 @@ class Supervisor:
         self.logs = private_folder(folder / "logs")
         self._own_record = ProcessRecord.of(os.getpid(), Program("up", (), {}))
         self._children: dict[str, _Child] = {}
+        self._roster_is_stale = False
 
     def start(self, program: Program, quick_deaths: int = 0) -> None:
         # Interrupted halfway, it would leave a process that nobody knows of.
@@ -72,8 +76,13 @@ class Supervisor:
             self._write_roster()
 
     def tend(self) -> None:
-        """Restart what has died, pausing longer the more often it dies young."""
+        """Restart what has died, pausing longer the more often it dies young.
+
+        A full disk must not end this: it is what brings everything back once there is room.
+        """
         now = time.monotonic()
+        if self._roster_is_stale:
+            self._write_roster()
         for name, child in list(self._children.items()):
             self._trim_log(name)
             if child.restart_at is None and child.process.poll() is not None:
@@ -81,14 +90,14 @@ class Supervisor:
                 child.quick_deaths = child.quick_deaths + 1 if died_young else 0
                 child.restart_at = now + min(0.25 * child.quick_deaths**2, _LONGEST_PAUSE)
                 _signal_group(child.record, signal.SIGTERM)
-                with suppress(OSError):  # The terminal may be gone.
-                    print(
-                        f"{name} ended with status {child.process.returncode}; restarting it. "
-                        f"See {self._log_of(name)}",
-                        file=sys.stderr,
-                    )
+                if child.quick_deaths <= _DEATHS_TOLD or child.quick_deaths % _TOLD_EVERY == 0:
+                    self._tell_of_death(child)
             if child.restart_at is not None and now >= child.restart_at:
-                self.start(child.program, child.quick_deaths)
+                child.restart_at = now + _LONGEST_PAUSE  # in case it cannot be started
+                try:
+                    self.start(child.program, child.quick_deaths)
+                except OSError as error:
+                    _tell(f"{name} cannot be started: {error}. Trying again.")
 
     def wait_until(self, name: str, is_ready: Callable[[], bool], seconds: float = 120) -> None:
         """Tend until the check passes. Give up, with its log, on a program that cannot start."""
@@ -115,20 +124,42 @@ class Supervisor:
             self.stop(name)
         (self._folder / _ROSTER_FILE).unlink(missing_ok=True)
 
+    def _tell_of_death(self, child: _Child) -> None:
+        name = child.program.name
+        again = f", {child.quick_deaths} times in a row" if child.quick_deaths > 1 else ""
+        _tell(
+            f"{name} ended with status {child.process.returncode}{again}; restarting it. "
+            f"See {self._log_of(name)}"
+        )
+        with suppress(OSError):
+            if shutil.disk_usage(self._folder).free < _FULL_BYTES:
+                _tell(f"The disk of {self._folder} is full. Make room, and all goes on by itself.")
+
     def _write_roster(self) -> None:
         records = [child.record for child in self._children.values()]
         roster = Roster(self._folder.stat().st_ino, self._own_record, records)
-        write_private(self._folder / _ROSTER_FILE, msgspec.json.encode(roster).decode())
+        self._roster_is_stale = True
+        with suppress(OSError):  # `tend` tries again.
+            write_private(self._folder / _ROSTER_FILE, msgspec.json.encode(roster).decode())
+            self._roster_is_stale = False
 
     def _log_of(self, name: str) -> Path:
         return self.logs / f"{name}.log"
 
     def _trim_log(self, name: str) -> None:
         log = self._log_of(name)
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             if log.stat().st_size > _LOG_BYTES:
-                log.with_suffix(".log.1").write_bytes(log.read_bytes())
-                os.truncate(log, 0)  # The program keeps the file open, so it cannot be renamed.
+                text = log.read_bytes()
+                # The program keeps the file open, so it cannot be renamed. Emptying it comes
+                # first, which makes room for the copy.
+                os.truncate(log, 0)
+                log.with_suffix(".log.1").write_bytes(text)
+
+
+def _tell(news: str) -> None:
+    with suppress(OSError):  # The terminal may be gone, or be a file on a full disk.
+        print(news, file=sys.stderr)
 
 
 @contextmanager
