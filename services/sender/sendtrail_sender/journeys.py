@@ -17,7 +17,7 @@ from sendtrail.rules import changing_rules
 from sendtrail.settings import Settings
 from sendtrail.tenancy import Tenancy
 from sendtrail_sender import messages
-from sendtrail_sender.journey import Journey, parse_journey
+from sendtrail_sender.journey import Journey
 from sendtrail_sender.refusals import RefusedError
 from sendtrail_sender.tags import check_tags
 
@@ -37,7 +37,7 @@ def stored_journeys(db: Database, journey_id: str | None = None) -> dict[str, St
         WHERE id = coalesce(%s, id) ORDER BY id
     """
     rows = db.execute(query, [journey_id])
-    return {id_: Stored(parse_journey(definition), *rest) for id_, definition, *rest in rows}
+    return {id_: Stored(Journey.model_validate(fields), *rest) for id_, fields, *rest in rows}
 
 
 def apply_journey(db: Database, settings: Settings, journey: Journey) -> tuple[bool, int]:
