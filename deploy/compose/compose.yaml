@@ -16,6 +16,7 @@ x-sendtrail: &sendtrail
   init: true
   read_only: true
   tmpfs: [/tmp]
+  volumes: ["disk:/disk:ro"] # empty: it shows how full the volumes' disk is
   cap_drop: [ALL]
   depends_on:
     init: { condition: service_completed_successfully }
@@ -28,6 +29,7 @@ x-kafka: &kafka
   SENDTRAIL_KAFKA_SASL_PASSWORD: &kafka-password ${KAFKA_PASSWORD:?run make-passwords.sh}
 
 x-database: &database
+  SENDTRAIL_DISK_PATH: /disk
   SENDTRAIL_DATABASE_URL: postgresql://sendtrail:${POSTGRES_PASSWORD:?run make-passwords.sh}@postgres:5432/sendtrail
 
 x-webhook: &webhook
@@ -132,8 +134,8 @@ services:
   cli:
     <<: *sendtrail
     profiles: [cli]
-    # `tenants add` prints the address that it used itself. Beside the broker, that can be the one
-    # that the host has for it.
+    # Commands print the address that they used themselves. Beside the broker, that can be the
+    # one that the host has for it.
     network_mode: service:kafka
     environment:
       <<: [*kafka, *database, *webhook, *api]
@@ -198,6 +200,7 @@ services:
 
 volumes:
   alertmanager:
+  disk:
   grafana:
   kafka:
   postgres:

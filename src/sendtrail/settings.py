@@ -79,12 +79,20 @@ class Settings(BaseModel):
     kafka: dict[str, str] = Field({}, repr=False)
     database_url: SecretStr | None = None
     data_dir: Folder = Field(Path(".sendtrail"), validate_default=True)
+    disk_path: Folder | None = None
 
     topic_prefix: str = Field("sendtrail", pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")
     topic_partitions: int | None = Field(None, ge=1, le=1000)
     topic_retention: Duration = timedelta(days=14)
 
     service_principals: Annotated[tuple[str, ...], BeforeValidator(str.split)] = ()
+    tenant_bootstrap_servers: str | None = Field(None, pattern=r"^[^\s,/]+:\d+(, ?[^\s,/]+:\d+)*$")
+    tenant_security_protocol: (
+        Annotated[
+            Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], BeforeValidator(str.upper)
+        ]
+        | None
+    ) = None
 
     format: Annotated[Format, BeforeValidator(str.lower)] = "avro"
     tenant_tag: str = Field("tenant_id", pattern=r"^[A-Za-z0-9_-]{1,256}$")

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sendtrail_cli.connecting import connected
-from sendtrail_cli.options import DeleteData, FormatChoice, Json
+from sendtrail_cli.deleting import confirm_deletion
+from sendtrail_cli.options import DeleteData, FormatChoice, Json, Yes
 from sendtrail_cli.output import print_json, print_listing, print_table
 
 if TYPE_CHECKING:
@@ -58,11 +59,15 @@ def list_(as_json: Json = False) -> None:
 
 
 @app.command()
-def remove(name: str, delete_data: DeleteData = False) -> None:
+def remove(name: str, delete_data: DeleteData = False, yes: Yes = False) -> None:
     """Stop feeding a route's topic."""
+    from sendtrail.topics import Topics
     from sendtrail_ops.routes import remove_route
 
     with connected() as (db, settings):
+        if delete_data:
+            topic = Topics(settings).of_route(name)
+            confirm_deletion(db, settings, topic, tenant=None, assume_yes=yes)
         remove_route(db, settings, name, delete_data=delete_data)
 
 

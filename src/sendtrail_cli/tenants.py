@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sendtrail_cli.connecting import connected
-from sendtrail_cli.options import DeleteData, FormatChoice, Json, Limit, time_option
+from sendtrail_cli.deleting import confirm_deletion
+from sendtrail_cli.options import DeleteData, FormatChoice, Json, Limit, Yes, time_option
 from sendtrail_cli.output import note, plain, print_json, print_listing
 from sendtrail_cli.replay import carry_out
 
@@ -35,14 +36,19 @@ def add(
         ),
     ] = False,
     as_of: AsOf = None,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Make a tenant's topic and account, and print its settings."""
+    from sendtrail.topics import Topics
     from sendtrail_ops.replay import plan_replay
     from sendtrail_ops.replay_store import Selection
     from sendtrail_ops.tenants import add_tenant
 
     with connected() as (db, settings):
+        if rebuild:
+            topic = Topics(settings).of_tenant(name)
+            confirm_deletion(db, settings, topic, tenant=name, assume_yes=yes)
         handover = add_tenant(
             db,
             settings,
@@ -81,12 +87,20 @@ def rotate(name: Name, as_json: Json = False) -> None:
 
 @app.command()
 def remove(
-    name: Name, delete_data: DeleteData = False, as_of: AsOf = None, as_json: Json = False
+    name: Name,
+    delete_data: DeleteData = False,
+    as_of: AsOf = None,
+    yes: Yes = False,
+    as_json: Json = False,
 ) -> None:
     """Cut a tenant off, and route nothing more to it."""
+    from sendtrail.topics import Topics
     from sendtrail_ops.tenants import remove_tenant
 
     with connected() as (db, settings):
+        if delete_data:
+            topic = Topics(settings).of_tenant(name)
+            confirm_deletion(db, settings, topic, tenant=name, assume_yes=yes)
         tenant = remove_tenant(db, settings, name, delete_data=delete_data, as_of=as_of)
     if as_json:
         print_json({"name": name, "closed_account": tenant.account, "topic_deleted": delete_data})

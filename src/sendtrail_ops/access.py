@@ -1,5 +1,6 @@
 """Tenants' Kafka accounts, and the ACLs that fence them in."""
 
+import re
 import secrets
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -30,6 +31,7 @@ from sendtrail_ops.acls import (
 
 _MECHANISM = ScramMechanism.SCRAM_SHA_512
 _TIMEOUT = 10.0
+_INTERNAL_ADDRESS = re.compile(r"(?!localhost:)[\w-]+(:|$)|[\w.-]+\.svc\b")
 _NOT_OURS_TO_MANAGE = (
     KafkaError._UNSUPPORTED_FEATURE,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
@@ -57,8 +59,27 @@ class Account:
 
 def client_properties(settings: Settings, account: Account | None) -> dict[str, str]:
     """Return how a tenant reaches the cluster. Nothing of the operator's identity is in it."""
-    protocol = settings.kafka.get("security.protocol", "PLAINTEXT").upper()
-    properties = {"bootstrap.servers": settings.kafka["bootstrap.servers"]}
+    servers = settings.tenant_bootstrap_servers or settings.kafka["bootstrap.servers"]
+    return _properties(servers, settings.tenant_security_protocol or _protocol(settings), account)
+
+
+def address_notes(settings: Settings) -> list[str]:
+    """Tell when tenants get the services' own address, and it is a container network's name."""
+    servers = settings.kafka["bootstrap.servers"]
+    if settings.tenant_bootstrap_servers or not _INTERNAL_ADDRESS.match(servers):
+        return []
+    return [
+        f"{servers} may be reachable only inside the services' network. "
+        "For tenants outside it, set SENDTRAIL_TENANT_BOOTSTRAP_SERVERS."
+    ]
+
+
+def _protocol(settings: Settings) -> str:
+    return settings.kafka.get("security.protocol", "PLAINTEXT").upper()
+
+
+def _properties(servers: str, protocol: str, account: Account | None) -> dict[str, str]:
+    properties = {"bootstrap.servers": servers}
     if not account:
         return properties | {"security.protocol": protocol}
     return properties | {
@@ -124,7 +145,10 @@ class Access:
 
     def _fence_in(self, account: Account, *, close_cluster: bool) -> None:
         """Take away what the account can do without any grant, by trying it as that account."""
-        properties = self._settings.kafka | client_properties(self._settings, account)
+        ours = self._settings.kafka  # The tenants' address may be out of our own reach.
+        properties = ours | _properties(
+            ours["bootstrap.servers"], _protocol(self._settings), account
+        )
         visitor = Cluster(self._settings.model_copy(update={"kafka": properties}), timeout=_TIMEOUT)
         try:
             visitor.partition_counts()

@@ -16,7 +16,7 @@ from sendtrail.tenants import Tenant
 from sendtrail.text import normal_domain, storable
 from sendtrail.topics import Topics
 from sendtrail_ops import replay_store
-from sendtrail_ops.access import Access, UnmanagedError, client_properties
+from sendtrail_ops.access import Access, UnmanagedError, address_notes, client_properties
 from sendtrail_ops.acls import group_prefix, reader_acls
 from sendtrail_sender.keys import revoke_keys_of
 
@@ -97,6 +97,7 @@ def add_tenant(
         rotate = command("tenants", "rotate", name, data_dir=settings.data_dir)
         notes.append(f"It keeps its account. For a new password, run:\n  {rotate}")
         return Handover(name, topic, tenant.format, None, notes=notes)
+    notes += address_notes(settings)
     try:
         return replace(_issue_account(db, settings, tenant, close_cluster), notes=notes)
     except UnmanagedError as refusal:
@@ -113,7 +114,8 @@ def rotate_tenant(db: Database, settings: Settings, name: str) -> Handover:
         raise SendtrailError(f"{name} was removed. Add it again to give it an account.")
     if tenant.account:
         Access(settings).close_account(tenant.account)
-    return _issue_account(db, settings, tenant, close_cluster=False)
+    handover = _issue_account(db, settings, tenant, close_cluster=False)
+    return replace(handover, notes=address_notes(settings))
 
 
 def remove_tenant(
@@ -180,5 +182,5 @@ def _existing(db: Database, name: str) -> Tenant:
 def _checked_domain(domain: str) -> str:
     domain = normal_domain(domain)
     if len(domain) > 253 or not re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)+", domain):
-        raise SendtrailError(f"{domain!r} is not a domain such as mail.example.com, in ASCII.")
+        raise SendtrailError(f"{domain!r} is not a domain such as mail.example.com.")
     return domain

@@ -64,6 +64,9 @@ class Host:
 
     def run(self, container, command=None):
         """Run the container to its end, or a command as if inside it."""
+        for target, source in container.mounts.items():
+            if not source:
+                self._mount(container, source, self._root(container) / target.lstrip("/"))
         program = self.program(container, command)
         return subprocess.run(
             program.arguments,

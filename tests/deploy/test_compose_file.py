@@ -5,9 +5,12 @@ from importlib.resources import files
 
 import jsonschema
 import yaml
+from dotenv import dotenv_values
 
+from sendtrail.settings import Settings
 from sendtrail_gateway.deadlines import DRAIN_SECONDS
 from sendtrail_local.jars import KAFKA_POM
+from sendtrail_ops.access import client_properties
 from sendtrail_ops.services import SERVICES
 from tests.deploy.compose import FILE, FOLDER, TEXT, VARIABLE, make_passwords
 from tests.support.monitoring import DEPLOY
@@ -48,6 +51,13 @@ def test_only_the_gateway_is_published_beyond_loopback():
 def test_the_address_that_commands_use_for_kafka_is_the_hosts_too():
     address = CONTAINERS["cli"]["environment"]["SENDTRAIL_KAFKA_BOOTSTRAP_SERVERS"]
     assert CONTAINERS["cli"]["network_mode"] == "service:kafka"
+    assert CONTAINERS["kafka"]["ports"] == [f"{address}:{address.partition(':')[2]}"]
+
+
+def test_the_console_hands_tenants_the_address_that_is_published():
+    console = dotenv_values(FOLDER / "settings.env") | CONTAINERS["console"]["environment"]
+    kafka = {name: value for name, value in console.items() if name.endswith("BOOTSTRAP_SERVERS")}
+    address = client_properties(Settings.parse(kafka), None)["bootstrap.servers"]
     assert CONTAINERS["kafka"]["ports"] == [f"{address}:{address.partition(':')[2]}"]
 
 

@@ -1,0 +1,170 @@
+"""Changing tenants and routes: whom it holds up, what it asks, and what it hands over."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+import pytest
+
+from sendtrail.cluster import Cluster
+from sendtrail.database import connect, transaction
+from sendtrail.errors import SendtrailError
+from sendtrail.kafka import make_producer
+from sendtrail.rules import RuleBook
+from sendtrail.settings import Settings
+from sendtrail_ops.access import address_notes
+from sendtrail_ops.routes import add_route, remove_route
+from sendtrail_ops.tenants import add_tenant, remove_tenant
+from sendtrail_sender.journey import parse_journey
+from sendtrail_sender.journeys import apply_journey
+from tests.support.deployment import Deployment
+from tests.support.sender import STEP
+from tests.support.waiting import wait_for
+
+JOURNEY = {
+    "id": "j",
+    "trigger_key": "j",
+    "status": "active",
+    "steps": [STEP],
+    "from": "a@b.example",
+}
+WAITING = """
+    SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'
+"""
+
+
+@pytest.fixture(scope="module")
+def shared(servers, tmp_path_factory):
+    with closing(Deployment.installed(servers, tmp_path_factory.mktemp("changes"))) as deployment:
+        yield deployment
+
+
+def change(deployment, work, *arguments, **options):
+    with connect(deployment.settings) as db:
+        db.execute("SET lock_timeout = '20s'")
+        return work(db, deployment.settings, *arguments, **options)
+
+
+def read_as_a_send_does(deployment):
+    with connect(deployment.settings) as db, transaction(db):
+        db.execute("SET LOCAL lock_timeout = '1s'")
+        return RuleBook("tenant_id").current(db)
+
+
+@pytest.mark.parametrize(
+    ("slow_call", "work"),
+    [
+        ("require_topics", partial(add_tenant, name="slow")),
+        ("delete_topic", partial(add_tenant, name="slow", empty_topic=True)),
+        ("was_written_to", partial(add_tenant, name="slower", format="json")),
+        ("require_topics", partial(add_route, name="slow")),
+    ],
+)
+def test_sends_and_journeys_do_not_wait_for_a_change_that_waits_on_kafka(
+    shared, monkeypatch, slow_call, work
+):
+    called, answered, real = threading.Event(), threading.Event(), getattr(Cluster, slow_call)
+
+    def slow(*arguments):
+        called.set()
+        answered.wait(30)
+        return real(*arguments)
+
+    monkeypatch.setattr(Cluster, slow_call, slow)
+    with ThreadPoolExecutor() as pool:
+        changed = pool.submit(change, shared, work)
+        assert called.wait(30)
+        try:
+            read_as_a_send_does(shared)
+            change(shared, apply_journey, parse_journey(JOURNEY))
+            version = read_as_a_send_does(shared).version
+        finally:
+            answered.set()
+        changed.result()
+    assert read_as_a_send_does(shared).version > version
+
+
+@pytest.mark.parametrize(
+    ("add", "remove"), [(add_tenant, remove_tenant), (add_route, remove_route)]
+)
+def test_a_change_waits_for_the_routers_batch_and_sends_do_not_wait_behind_it(shared, add, remove):
+    change(shared, add, "leaving")
+    with ThreadPoolExecutor() as pool, connect(shared.settings) as router:
+        with transaction(router):
+            RuleBook("tenant_id").for_routing(router)
+            removed = pool.submit(change, shared, remove, "leaving", delete_data=False)
+            wait_for(lambda: shared.sql(WAITING))
+            read_as_a_send_does(shared)
+            change(shared, apply_journey, parse_journey(JOURNEY))
+            assert not removed.done()
+        removed.result()
+
+
+@pytest.mark.parametrize(
+    "deleting",
+    [
+        ("tenants", "add", "asked", "--rebuild"),
+        ("tenants", "remove", "asked", "--delete-data"),
+        ("routes", "remove", "asked", "--delete-data"),
+    ],
+)
+def test_at_a_terminal_a_topic_is_deleted_only_after_a_yes(shared, monkeypatch, deleting):
+    monkeypatch.setattr("sendtrail.consuming.positions.await_watermark", lambda *_: True)
+    kind = deleting[0]
+    topic = (shared.topics.of_tenant if kind == "tenants" else shared.topics.of_route)("asked")
+
+    def has_records():
+        return shared.cluster.was_written_to(topic)
+
+    def fill():
+        shared.report(kind, "add", "asked")
+        producer = make_producer(shared.settings, defaults={}, required={})
+        for _ in range(3):
+            producer.produce(topic, b"record")
+        assert producer.flush(30) == 0
+
+    fill()
+    refused = shared.run(*deleting, typed="\n")
+    assert refused.returncode == 1
+    assert f"{topic}, with up to 3 records" in refused.stderr.decode()
+    assert has_records()
+    assert not any(
+        row.get("removed") for row in shared.report(kind, "list") if row["name"] == "asked"
+    )
+    assert shared.run(*deleting, typed="y\n").returncode == 0
+    assert not has_records()
+    for flags, typed in [(["--yes"], ""), ([], None)]:
+        fill()
+        assert shared.run(*deleting, *flags, typed=typed).returncode == 0
+        assert not has_records()
+
+
+@pytest.mark.accounts
+def test_tenants_get_their_own_address_which_we_need_not_reach(shared):
+    theirs = {
+        "SENDTRAIL_TENANT_BOOTSTRAP_SERVERS": f"127.0.0.1:{shared.port}",
+        "SENDTRAIL_TENANT_SECURITY_PROTOCOL": "sasl_ssl",
+    }
+    for action in ("add", "rotate"):
+        printed = shared.run("tenants", action, "outside", **theirs).stdout.decode()
+        assert f"bootstrap.servers=127.0.0.1:{shared.port}\n" in printed
+        assert "security.protocol=SASL_SSL\n" in printed
+        assert "sasl.password=" in printed
+    with pytest.raises(SendtrailError, match="SENDTRAIL_TENANT_BOOTSTRAP_SERVERS"):
+        Settings.parse({"SENDTRAIL_TENANT_BOOTSTRAP_SERVERS": "kafka.example.com"})
+
+
+@pytest.mark.parametrize(
+    ("servers", "is_internal"),
+    [
+        ("kafka:9092", True),
+        ("bootstrap.kafka.svc.cluster.local:9092", True),
+        ("localhost:9092", False),
+        ("127.0.0.1:8720", False),
+        ("kafka.example.com:9093", False),
+    ],
+)
+def test_an_address_that_only_containers_know_comes_with_a_note(servers, is_internal):
+    settings = Settings.parse({"SENDTRAIL_KAFKA_BOOTSTRAP_SERVERS": servers})
+    assert bool(address_notes(settings)) == is_internal
