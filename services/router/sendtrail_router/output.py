@@ -23,8 +23,13 @@ class Output:
     at which the broker finishes or aborts whatever the old one left."""
 
     def __init__(
-        self, settings: Settings, name: str, on_refusal: Callable[[str, str], None]
+        self,
+        settings: Settings,
+        name: str,
+        on_refusal: Callable[[str, str], None],
+        before_commit: Callable[[], None],
     ) -> None:
+        self._before_commit = before_commit
         self._on_refusal = on_refusal
         self._settings = settings
         self._id = f"{settings.topic_prefix}.{name}.{settings.instance_id or uuid.uuid4()}"
@@ -55,6 +60,7 @@ class Output:
             results = self._send(producer, records, batch)
             if producer.flush(_TIMEOUT) or self._failure:
                 raise KafkaException(self._failure or KafkaError(KafkaError._TIMED_OUT))
+            self._before_commit()
             producer.commit_transaction(_TIMEOUT)
         except Exception:
             with suppress(KafkaException):

@@ -38,7 +38,12 @@ class Router(Stage):
         self._rule_book = RuleBook(settings.tenant_tag)
         self._rules_version = 0
         self._destinations = Destinations(settings)
-        self._output = Output(settings, self.name, on_refusal=self._destinations.note_refusal)
+        self._output = Output(
+            settings,
+            self.name,
+            on_refusal=self._destinations.note_refusal,
+            before_commit=self._confirm_locks,
+        )
         self._counters = {result: _RECORDS.labels(self.topic, result) for result in _RESULTS}
         # Holds the rules still, and `repair` off, while the other connection commits a batch.
         self._rules_db: Database | None = None
@@ -66,7 +71,7 @@ class Router(Stage):
             if partitions := {raw.partition for raw in batch.events} - self._settled_partitions:
                 strays.forget_unsettled(db, batch)
                 self._settled_partitions |= partitions
-            rules = self._rule_book.current(self._rules_db)
+            rules = self._rule_book.for_routing(self._rules_db)
             if rules.version != self._rules_version:
                 self._rules_version = rules.version
                 self._destinations.forget()
@@ -87,6 +92,11 @@ class Router(Stage):
     def close(self) -> None:
         if self._rules_db:
             self._rules_db.close()
+
+    def _confirm_locks(self) -> None:
+        """Raise if Kafka took so long that they lapsed: the rules may have changed since."""
+        assert self._rules_db
+        self._rules_db.execute("SELECT")
 
     def _claim(self, db: Database, batch: Batch) -> list[RawEvent]:
         return claims.claim(db, batch, self._settings.dedupe_ttl)
