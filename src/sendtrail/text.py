@@ -38,7 +38,7 @@ def clean_address(address: str) -> str:
     address = address.strip()
     if ":" in address and address[:7].lower() == "mailto:":
         address = address[7:].lstrip()
-    return address.removesuffix(".")
+    return address.rstrip(".")
 
 
 def normal_address(address: str) -> str:
@@ -47,6 +47,11 @@ def normal_address(address: str) -> str:
     if address.isascii() and len(address) <= _LONGEST_ADDRESS and "\0" not in address:
         return address  # Nearly every address, and this is on the path of every event.
     return storable(unicodedata.normalize("NFC", address), _LONGEST_ADDRESS)
+
+
+def renormalised(stored: str) -> str:
+    """Return the normal form of a stored address. One that `storable` altered stays as it is."""
+    return stored if _MARK in stored else normal_address(stored)
 
 
 def normal_addresses(value: object) -> list[str]:

@@ -33,7 +33,7 @@ def resolve(db: Database, text: str) -> list[Hit]:
     ]
     hits = [Hit("message", message["id"], message) for message in found]
     if "@" in text:
-        return [Hit("address", normal_address(text.removeprefix("mailto:"))), *hits]
+        return [Hit("address", normal_address(text)), *hits]
     if queries.find_event(db, text):
         hits.append(Hit("event", text))
     for email_id in dict.fromkeys([text, text.lower()]):

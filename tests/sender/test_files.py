@@ -127,10 +127,16 @@ def test_a_template_reaches_nothing_and_cannot_grow_without_end(source):
         "from\temail\nhi@acme.example\tida@example.com\nhi@acme.example\tbo@example.com\n",
         "Our list\nKunde|Adresse\nIda|ida@example.com\nBo|bo@example.com\n",
         "name,email\nÅsa,ida@example.com\nBo,bo@example.com\n".encode("cp1252"),
+        "email\n\u200bida@example.com\nmailto:bo@example.com\xa0\n\u200b\n",
+        "email\nida@example.com; bo@example.com\n",
+        "email\nida@example.com bo@example.com\n",
+        "email\nIda <ida@example.com>, Bo <bo@example.com>\n",
+        "name,email\nEk,ida@example.com; bo@example.com\n",
+        'name,email\nEk,"ida@example.com,\nbo@example.com"\n',
     ],
 )
 def test_a_list_of_addresses_is_read_however_it_was_saved(tmp_path, content):
-    assert read_addresses(saved(tmp_path, content)) == ["ida@example.com", "bo@example.com"]
+    assert list(read_addresses(saved(tmp_path, content))) == ["ida@example.com", "bo@example.com"]
 
 
 @pytest.mark.parametrize(
@@ -141,13 +147,21 @@ def test_a_list_of_addresses_is_read_however_it_was_saved(tmp_path, content):
         ("a,b\nida@example.com,bo@example.com\n", "--column"),
         ("email\nida@example.com\n".encode("utf-16"), "UTF-8"),
         ("ida@example.com\nemail\nbo@example.com\n", "line 1: an address stands above"),
+        ("ida.example.com\nbo@example.com\n", "line 1: 'ida.example.com'"),
+        ("Ida,ida(at)example.com\nBo,bo@example.com\n", "line 1"),
+        ("ida@example\nemail\nbo@example.com\n", "line 1"),
+        ("email\nida@example.com; bo@example\n", "line 2"),
+        ("email;name\nida@example.com; bo@example.com;Ek\n", "line 2"),
+        ("ida@example.com\nbo@example.com;cy@example.com\n", "line 2"),
+        ("ida@example.com\n" * 300 + "bo@example.com,cy@example.com,x\n", "line 301"),
+        ("email\ntwo@example\n", "--skip-invalid"),
         ("", "no email address"),
         ("email\n" + "ida@example.com\n" * 300 + '"bo@example.com\n', "line 302"),
     ],
 )
 def test_a_doubtful_list_is_refused(tmp_path, content, cause):
     with pytest.raises(SendtrailError, match=cause):
-        read_addresses(saved(tmp_path, content))
+        list(read_addresses(saved(tmp_path, content)))
 
 
 def test_an_import_is_written_through_to_resend(shared, tmp_path):

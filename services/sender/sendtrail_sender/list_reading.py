@@ -7,14 +7,15 @@ from typing import Any
 import msgspec
 import structlog
 
-from sendtrail.database import Database, transaction
+from sendtrail.chores import Chore
+from sendtrail.database import Database
 from sendtrail.resend.client import Instant, Resend, ResendError
 from sendtrail.resend.pace import background_pace
 from sendtrail.resend.webhooks import PAGE_SIZE, Page
 from sendtrail.service import Sleep
 from sendtrail.settings import Settings
 from sendtrail.text import normal_address, storable
-from sendtrail_sender import domains, holds, messages, suppressions
+from sendtrail_sender import domains, holds, messages, respelling, suppressions
 from sendtrail_sender.domains import DomainNews
 
 log = structlog.get_logger()
@@ -42,6 +43,7 @@ class ListReader:
         self._db = db
         self._signals = signals
         self._resend = Resend(settings, background_pace(db, settings, sleep))
+        self._respell = Chore(respelling.catch_up, pause=_DOMAINS_APART.total_seconds())
 
     def close(self) -> None:
         self._resend.close()
@@ -59,6 +61,7 @@ class ListReader:
             return 10
         finally:
             self._signals.has_tried.set()
+        self._respell(self._db)
         return 1
 
     def _take(self, name: str, condition: str, *values: object) -> bool:
@@ -95,7 +98,7 @@ class ListReader:
             if not (error.may_pass or error.refuses_key):
                 self._note_suppressions_read(None, finished=False)  # The cursor's entry has gone.
             raise
-        with transaction(db):
+        with messages.changing(db):
             suppressions.record(db, map(_news_of, page.data))
             finished = not (page.data and page.has_more)
             self._note_suppressions_read(None if finished else page.data[-1].id, finished=finished)
@@ -111,4 +114,5 @@ class ListReader:
 
 def _news_of(entry: _Suppression) -> suppressions.News:
     reason, cause = storable(entry.origin or "manual"), storable(entry.source_id or "")
-    return suppressions.News(normal_address(entry.email), entry.created_at, reason, cause)
+    happened_at = min(entry.created_at, datetime.now(UTC))  # Or it would override later news.
+    return suppressions.News(normal_address(entry.email), happened_at, reason, cause)

@@ -1,21 +1,24 @@
 """Adding and removing suppressions by hand, here and at Resend."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 
 import msgspec
 
-from sendtrail.addresses import is_mailbox
+from sendtrail.addresses import is_mailbox, parse_mailbox
 from sendtrail.database import Database
 from sendtrail.errors import SendtrailError
 from sendtrail.resend.client import Resend
 from sendtrail.resend.pace import background_pace
 from sendtrail.settings import Settings
-from sendtrail.text import normal_address
-from sendtrail_sender import suppressions
+from sendtrail_sender import messages, suppressions
+from sendtrail_sender.address_set import AddressSet
 
-_AT_ONCE = 100
+_PER_REQUEST = 100
+
+# Takes a description and a total, and gives a function that is told of each advance.
+_Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
 
 @dataclass(frozen=True)
@@ -26,28 +29,46 @@ class Changed:
     resend_error: str | None
 
 
+def typed_addresses(given: Sequence[str], *, suppress: bool) -> AddressSet:
+    for text in given:
+        try:
+            # An event may have put on the list what we would not take.
+            if suppress or not is_mailbox(text):
+                parse_mailbox(text)
+        except ValueError as error:
+            raise SendtrailError(f"{text!r} is not an email address. {error}") from None
+    return AddressSet(given)
+
+
 def change_suppressions(
     db: Database,
     settings: Settings,
-    given: Sequence[str],
+    addresses: AddressSet,
     *,
     suppress: bool,
-    on_written: Callable[[int], None] = lambda _: None,
+    progress: _Progress = lambda *_: nullcontext(lambda _: None),
 ) -> Changed:
-    if invalid := [text for text in given if not is_mailbox(text.strip())]:
-        raise SendtrailError(f"{invalid[0]!r} is not an email address.")
-    addresses = list(dict.fromkeys(map(normal_address, given)))
-    with db.transaction():
-        already = len(suppressions.reasons_for(db, addresses))
-        suppressions.set_by_hand(db, addresses, "manual" if suppress else suppressions.LIFTED)
-    changed, written = len(addresses) - already if suppress else already, 0
+    """Work in short steps, between which mail goes on. Safe to repeat."""
+    total, changed, written = len(addresses), 0, 0
+    reason = "manual" if suppress else suppressions.LIFTED
+    with progress("Changing the list", total) as advance:
+        for part in addresses.in_parts(suppressions.AT_ONCE):
+            with messages.changing(db):
+                suppressions.respell_some(db)
+                changed += suppressions.set_by_hand(db, part, reason)
+            advance(len(part))
     path = ("suppressions", "batch", "add" if suppress else "remove")
     try:
-        with closing(Resend(settings, background_pace(db, settings))) as resend:
-            while part := addresses[written : written + _AT_ONCE]:
-                resend.call("POST", msgspec.Raw, *path, json={"emails": part})
-                written += len(part)
-                on_written(len(part))
+        with (
+            closing(Resend(settings, background_pace(db, settings))) as resend,
+            progress("Writing to Resend", total) as advance,
+        ):
+            for part in addresses.in_parts(_PER_REQUEST):
+                # Resend mails no other address, and one could make it refuse the whole request.
+                if emails := [address for address in part if address.isascii()]:
+                    resend.call("POST", msgspec.Raw, *path, json={"emails": emails})
+                written += len(emails)
+                advance(len(part))
     except SendtrailError as error:
-        return Changed(len(addresses), changed, written, str(error))
-    return Changed(len(addresses), changed, written, None)
+        return Changed(total, changed, written, str(error))
+    return Changed(total, changed, written, None)

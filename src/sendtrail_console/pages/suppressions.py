@@ -1,5 +1,7 @@
+from contextlib import closing
+
 from sendtrail_console.visit import Done, Page, Routes, Visit, one_page, url
-from sendtrail_sender.suppressing import change_suppressions
+from sendtrail_sender.suppressing import change_suppressions, typed_addresses
 from sendtrail_sender.suppressions import list_suppressions
 
 routes = Routes()
@@ -29,7 +31,8 @@ def remove(visit: Visit) -> Done:
 
 def _change(visit: Visit, *, suppress: bool) -> Done:
     address = visit.required("address")
-    changed = change_suppressions(visit.db, visit.settings, [address], suppress=suppress)
+    with closing(typed_addresses([address], suppress=suppress)) as addresses:
+        changed = change_suppressions(visit.db, visit.settings, addresses, suppress=suppress)
     what = f"{address} is {'suppressed' if suppress else 'no longer suppressed'}"
     where = (
         f"here, but that could not be written to Resend. {e}"

@@ -1,12 +1,11 @@
 """Checking an email as Resend does before it takes it."""
 
-import re
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 import msgspec
 
-from sendtrail.text import normal_address
+from sendtrail.addresses import REFUSED_DOMAINS, domain_of, parse_mailbox
 from sendtrail_sandbox.account import Account
 from sendtrail_sandbox.api.common import RefusalError, decode, invalid
 from sendtrail_sandbox.model import Email, now
@@ -14,8 +13,6 @@ from sendtrail_sandbox.model import Email, now
 _Addresses = str | Annotated[list[str], msgspec.Meta(max_length=50)]
 _TagText = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_-]{1,256}\Z")]
 Instant = Annotated[datetime, msgspec.Meta(tz=True)]
-_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
-_REFUSED_DOMAINS = ("example.com", "test.com")
 
 
 class _Tag(msgspec.Struct):
@@ -51,7 +48,7 @@ def read_email(account: Account, body: bytes, *, in_batch: bool = False) -> Emai
     for name in ("to", "cc", "bcc", "reply_to"):
         request[name] = [request[name]] if isinstance(request[name], str) else request[name]
         for address in request[name] or ():
-            is_example = _domain_of(address, name) in _REFUSED_DOMAINS and name != "reply_to"
+            is_example = _domain_of(address, name) in REFUSED_DOMAINS and name != "reply_to"
             if is_example and account.switches.refuses_example_com:
                 raise invalid(f"Invalid `{name}` field. Use a test address at resend.dev.")
     if not request["to"]:
@@ -71,6 +68,13 @@ def within_reach(scheduled_at: datetime) -> datetime:
 
 
 def _domain_of(address: str, field: str) -> str:
-    if not _ADDRESS.fullmatch(address := normal_address(address)):
-        raise invalid(f"Invalid `{field}` field. It must be an email address.")
-    return address.partition("@")[2]
+    """Unlike us, Resend tidies nothing: it neither writes punycode nor drops what is invisible."""
+    bare = address.rpartition("<")[2].removesuffix(">")
+    if not bare.isascii():
+        raise invalid(f"Invalid `{field}` field. The email address contains non-ASCII characters.")
+    try:
+        if parse_mailbox(address).address != bare:
+            raise ValueError(bare)
+    except ValueError:
+        raise invalid(f"Invalid `{field}` field. It must be an email address.") from None
+    return domain_of(bare)
