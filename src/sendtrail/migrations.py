@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from psycopg import IsolationLevel
 from psycopg.errors import DeadlockDetected, LockNotAvailable
 
 import sendtrail_schemas
@@ -66,16 +67,19 @@ def pending_migrations(db: Database, folder: Path = MIGRATIONS) -> dict[int, Pat
 def _migration_lock(settings: Settings) -> Iterator[None]:
     """Hold the lock in a transaction on a connection of its own, which works behind a pooler.
 
-    A concurrent index build waits for every older snapshot, so neither the holder of the lock
-    nor those who want it may keep one: they ask again and again, and do not block.
+    A concurrent index build waits for every transaction that has an older snapshot. So the holder
+    keeps none, and those who want the lock ask again in a new transaction each time.
     """
-    with connect(settings) as db, db.transaction():
-        db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        while not try_turn(db, "migrate"):
+    with connect(settings) as db:
+        db.isolation_level = IsolationLevel.READ_COMMITTED
+        while True:
+            with db.transaction():
+                if try_turn(db, "migrate"):
+                    # This also closes the last query's portal, which has a snapshot.
+                    db.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+                    yield
+                    return
             time.sleep(0.1)
-        # This also closes the last query's portal, which has a snapshot.
-        db.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-        yield
 
 
 @contextmanager

@@ -1,0 +1,87 @@
+"""Migrations run while the services work, and can be interrupted."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from sendtrail.database import connect
+from sendtrail.errors import SendtrailError
+from sendtrail.migrations import MIGRATIONS, migrate
+from tests.support.waiting import wait_for
+
+INDEX = """
+DROP INDEX CONCURRENTLY IF EXISTS sendtrail.pauses_by_name;
+CREATE UNIQUE INDEX CONCURRENTLY pauses_by_name ON sendtrail.pauses (name);
+"""
+PAUSE = "INSERT INTO sendtrail.pauses VALUES (%s, %s)"
+VALID = "SELECT indisvalid FROM pg_index WHERE indexrelid = 'sendtrail.pauses_by_name'::regclass"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(MIGRATIONS, tmp_path / "migrations")
+
+
+def await_blocked(deployment, statement):
+    query = """
+        SELECT pid FROM pg_stat_activity
+        WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE %s
+    """
+    wait_for(lambda: deployment.sql(query, f"%{statement}%"))
+
+
+def write_within(deployment, seconds):
+    with connect(deployment.settings) as db:
+        db.execute(f"SET lock_timeout = '{seconds}s'")
+        db.execute(PAUSE, ["tenant", "meanwhile"])
+
+
+def test_writes_go_on_while_an_index_is_built_and_a_second_init_waits(deployment, folder):
+    (folder / "9001_index.concurrent.sql").write_text(INDEX)
+    with ThreadPoolExecutor() as pool, connect(deployment.settings) as batch:
+        with batch.transaction():  # The build waits for it, and so lasts as long as we like.
+            batch.execute(PAUSE, ["tenant", "before"])
+            runs = [pool.submit(migrate, deployment.settings, folder) for _ in range(2)]
+            await_blocked(deployment, "INDEX CONCURRENTLY")
+            write_within(deployment, 5)
+        assert sorted(run.result() for run in runs) == [[], ["9001_index.concurrent.sql"]]
+    assert deployment.sql(VALID) == [(True,)]
+
+
+def test_an_index_that_was_left_half_built_is_built_again(deployment, folder):
+    (folder / "9001_index.concurrent.sql").write_text(INDEX)
+    for scope in ("tenant", "journey"):
+        deployment.sql(PAUSE, scope, "twice")
+    with pytest.raises(psycopg.errors.UniqueViolation):
+        migrate(deployment.settings, folder)
+    assert deployment.sql(VALID) == [(False,)]
+    deployment.sql("DELETE FROM sendtrail.pauses")
+    assert migrate(deployment.settings, folder) == ["9001_index.concurrent.sql"]
+    assert deployment.sql(VALID) == [(True,)]
+
+
+def test_a_migration_that_waits_for_a_backup_holds_up_no_service(deployment, folder):
+    (folder / "9001_column.sql").write_text("ALTER TABLE sendtrail.pauses ADD note text")
+    with ThreadPoolExecutor() as pool, connect(deployment.settings) as backup:
+        with backup.transaction():
+            backup.execute("LOCK sendtrail.pauses IN ACCESS SHARE MODE")
+            with pytest.raises(SendtrailError, match=r"9001_column\.sql waited .* in use"):
+                migrate(deployment.settings, folder, patience=0.1)
+            run = pool.submit(migrate, deployment.settings, folder)
+            await_blocked(deployment, "ADD note")
+            write_within(deployment, 5)
+        assert run.result() == ["9001_column.sql"]
+    assert deployment.sql("SELECT name, note FROM sendtrail.pauses") == [("meanwhile", None)]
+
+
+def test_a_failed_migration_leaves_nothing_and_keeps_those_before_it(deployment, folder):
+    step = f"def migrate(db):\n    db.execute({PAUSE!r}, ['tenant', 'by-python'])\n"
+    (folder / "9001_rows.py").write_text(step)
+    (folder / "9002_broken.sql").write_text("DELETE FROM sendtrail.pauses; SELECT 1 / 0")
+    for _ in range(2):
+        with pytest.raises(psycopg.errors.DivisionByZero):
+            migrate(deployment.settings, folder)
+    assert deployment.sql("SELECT name FROM sendtrail.pauses") == [("by-python",)]
+    assert deployment.sql("SELECT max(version) FROM sendtrail.migrations") == [(9001,)]
