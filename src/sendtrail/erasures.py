@@ -28,7 +28,8 @@ def erased_among(db: Database, addresses: Iterable[str]) -> dict[str, datetime]:
     if not (asked := list(set(addresses))):
         return {}
     query = """
-        SELECT address, erased_at FROM unnest(%b::text[]) AS address
-        JOIN sendtrail.erasures ON digest = sendtrail.address_digest(address)
+        SELECT address, max(erased_at)
+        FROM unnest(%b::text[]) AS address, unnest(sendtrail.address_digests(address)) AS digest
+        JOIN sendtrail.erasures USING (digest) GROUP BY address
     """
     return dict(db.execute(query, [asked]).fetchall())

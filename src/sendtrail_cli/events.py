@@ -33,6 +33,12 @@ Search = Annotated[
 Type = Annotated[str | None, typer.Option("--type", help="Such as email.bounced.")]
 EmailId = Annotated[str | None, typer.Option(help="Only this email's.")]
 
+_WHAT_REMAINS = (
+    "What remains: the events on Kafka's topics, until their retention ends; the deleted rows in "
+    "Postgres's files, until their space is used again, and in its write-ahead log (WAL); backups "
+    "and WAL archives; what tenants have read; and what Resend holds."
+)
+
 
 @app.command("list")
 def list_(
@@ -143,6 +149,7 @@ def erase(
             )
             if erased.messages_in_flight:
                 note("Mail to it was on its way to Resend. Run this again once that is settled.")
+            note(_WHAT_REMAINS)
     if as_json:
         print_json(result)
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from sendtrail.database import Database, Row, select_matching
+from sendtrail.mentions import may_mention
+from sendtrail.redaction import redact
 from sendtrail.text import storable
-from sendtrail_archiver.redaction import redact
 
 
 def begin(db: Database, name: str, action: str) -> int:
@@ -26,7 +27,8 @@ def list_activity(
 
 
 def erase_address(db: Database, address: str) -> None:
-    query = "SELECT id, outcome FROM sendtrail.activity WHERE outcome LIKE '%@%'"
-    for entry, outcome in db.execute(query).fetchall():
+    condition, values = may_mention("convert_to(outcome, 'UTF8')", address)
+    query = f"SELECT id, outcome FROM sendtrail.activity WHERE {condition}"
+    for entry, outcome in db.execute(query, values).fetchall():
         if (redacted := redact(outcome, address)) != outcome:
             conclude(db, entry, redacted)

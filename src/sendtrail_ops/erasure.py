@@ -13,6 +13,7 @@ from sendtrail.text import normal_address
 from sendtrail_archiver import forgetting
 from sendtrail_gap_monitor.store import erase_recipient
 from sendtrail_ops import activity
+from sendtrail_sender import forgetting as message_log
 from sendtrail_sender import messages, suppressions
 
 # An event is dated on receipt, which can be a while before Kafka has it.
@@ -42,19 +43,21 @@ def plan_erasure(db: Database, given: str) -> Plan:
     address, watermark = normal_address(given), read_watermark(db, "archiver")
     event_ids = forgetting.mentioning(db, address)
     return Plan(
-        address, event_ids, messages.count_to(db, address), watermark and watermark - _OVERLAP
+        address, event_ids, message_log.count_to(db, address), watermark and watermark - _OVERLAP
     )
 
 
 def erase(db: Database, plan: Plan) -> Erased:
-    """Safe to repeat. Once the first step has committed, no service stores the past again."""
+    """Safe to repeat. Once the first step has committed, no service stores or routes the past."""
     address = plan.address
+    # Mail and events wait for this step, so it changes only a row or two.
     with changing_rules(db), messages.changing(db):
         note_erasure(db, address)
         suppressions.disguise(db, address)
-        removed_messages, in_flight = messages.erase_recipient(db, address)
+    removed_messages, in_flight = message_log.erase_recipient(db, address)
     event_ids = {*plan.event_ids, *forgetting.mentioning(db, address, plan.read_until)}
     removed, redacted = forgetting.erase(db, address, sorted(event_ids))
-    messages.drop_contents_naming(db, address)
+    message_log.drop_contents_naming(db, address)
+    message_log.disguise_keys_naming(db, address)
     activity.erase_address(db, address)
     return Erased(removed, redacted, erase_recipient(db, address), removed_messages, in_flight)

@@ -1,15 +1,14 @@
 """Events that leave the archive, for their age or for a person's sake, and stay out."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from sendtrail.database import Database, delete_oldest, fill_in_matching, transaction
-from sendtrail.erasures import erased_among
 from sendtrail.events import Event
+from sendtrail.mentions import may_mention
 from sendtrail.raw import RawEvent
+from sendtrail.redaction import addresses_in, leave_erased_out, without
 from sendtrail_archiver import store
-from sendtrail_archiver.redaction import addresses_in, without
 
 _AT_ONCE = 10_000
 # Resend can deliver an event again for 30 days.
@@ -24,7 +23,10 @@ def prune(db: Database, now: datetime, retention: timedelta) -> None:
                 DELETE FROM sendtrail.archive WHERE ctid = ANY(ARRAY(
                     SELECT ctid FROM sendtrail.archive WHERE received_at < %s
                     ORDER BY received_at LIMIT %s FOR UPDATE SKIP LOCKED))
-                RETURNING event_id, received_at)
+                RETURNING event_id, received_at),
+            notes AS (
+                DELETE FROM sendtrail.strays
+                WHERE event_id = ANY(ARRAY(SELECT event_id FROM pruned)))
             INSERT INTO sendtrail.forgotten SELECT * FROM pruned WHERE received_at >= %s
             ON CONFLICT DO NOTHING
             """,
@@ -33,32 +35,29 @@ def prune(db: Database, now: datetime, retention: timedelta) -> None:
     delete_oldest(db, "forgotten", now - _IDS_KEPT)
 
 
+def prune_activity(db: Database, now: datetime, retention: timedelta) -> None:
+    """Who changed what is kept, but not whose address it was."""
+    query = r"""
+        UPDATE sendtrail.activity SET outcome = regexp_replace(outcome, '\S*@\S*[^\s.,]', '…', 'g')
+        WHERE at < %s AND outcome ~ '@\S*[^\s.,]'
+    """
+    db.execute(query, [now - retention])
+
+
 def keep_erased_out(
     db: Database, events: list[Event | RawEvent], last_erasure: datetime
 ) -> list[Event | RawEvent]:
     """Return what may be stored of new events. Some tell of the time before an erasure."""
-    suspects = {n: addresses_in(e) for n, e in enumerate(events) if _began_at(e) <= last_erasure}
-    erased = erased_among(db, (address for found in suspects.values() for address in found))
-    kept, forgotten = [], []
-    for number, event in enumerate(events):
-        left: Event | RawEvent | None = event
-        for address in suspects.get(number, set()) & erased.keys():
-            if left and _began_at(event) <= erased[address]:
-                left = without(left, address)
-        if left:
-            kept.append(left)
-        else:
-            forgotten.append(_id_of(event))
-    _forget(db, forgotten)
-    return kept
+    left = leave_erased_out(db, events, last_erasure)
+    _forget(db, [_id_of(event) for event, kept in zip(events, left, strict=True) if not kept])
+    return list(filter(None, left))
 
 
 def mentioning(db: Database, address: str, since: datetime | None = None) -> list[str]:
     """Return the ids of events that hold the address anywhere. This reads the whole archive."""
-    # A body may spell the rest in several ways, so Postgres only narrows it down.
-    pattern = "%".join(["", *re.findall(r"[a-z0-9.-]+", address), ""])
+    condition, patterns = may_mention("body", address)
     conditions = {
-        "lower(encode(body, 'escape')) LIKE %s": pattern,
+        f"(%s = ANY(recipients) OR {condition})": (address, *patterns),
         "received_at >= %s": since,
     }
     query = "SELECT event_id FROM sendtrail.archive WHERE {matching}"
@@ -91,14 +90,7 @@ def _forget(db: Database, event_ids: list[str]) -> None:
     if event_ids:
         query = "INSERT INTO sendtrail.forgotten SELECT unnest(%b::text[]) ON CONFLICT DO NOTHING"
         db.execute(query, [event_ids])
-
-
-def _began_at(event: Event | RawEvent) -> datetime:
-    if isinstance(event, RawEvent):
-        return event.received_at
-    if event.type.startswith("email."):
-        return event.email_created_at
-    return min(event.created_at or event.raw.received_at, event.raw.received_at)
+        db.execute("DELETE FROM sendtrail.strays WHERE event_id = ANY(%b)", [event_ids])
 
 
 def _id_of(event: Event | RawEvent) -> str:

@@ -30,6 +30,7 @@ class Archiver(Stage):
         self._rules = RuleBook(settings.tenant_tag)
         self._retention = settings.archive_retention
         self._fold_counts, self._prune_counts = Chore(counts.fold, 10), Chore(counts.prune, 600)
+        self._prune_activity = Chore(forgetting.prune_activity, 600)
 
     def handle(self, batch: Batch, db: Database) -> None:
         raws = batch.first_copies()
@@ -63,6 +64,7 @@ class Archiver(Stage):
         self._prune_counts(db)
         if self._retention:
             forgetting.prune(db, watermark, self._retention)
+            self._prune_activity(db, watermark, self._retention)
 
 
 def run(settings: Settings) -> None:

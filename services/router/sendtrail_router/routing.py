@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import islice
 
 from msgspec.structs import replace
 from prometheus_client import Counter
@@ -11,13 +12,14 @@ from sendtrail.consuming.stage import Batch
 from sendtrail.database import Database, transaction
 from sendtrail.events import Event, UnreadableError, read_event
 from sendtrail.raw import RawEvent, Replayed
+from sendtrail.redaction import leave_erased_out
 from sendtrail.routes import Route
 from sendtrail.rules import Rules
 from sendtrail_router import causes, strays
 from sendtrail_router.destinations import Destination, Destinations, Obstacle
 from sendtrail_router.records import Record, dead_record, event_record, unrouted_record
 
-_REPLAYED_AT_ONCE = 1000
+_REPLAYED_AT_ONCE = _SCREENED_AT_ONCE = 1000
 _MISSED = Counter("sendtrail_router_missed_copies", "Copies that a named route's topic refused.")
 
 
@@ -38,19 +40,18 @@ class Routing:
             route.name: self._topics.of_route(route.name) for route in rules.routes
         }
         self._usable_routes = destinations.usable(self._route_topics.values())
+        self.erased = 0  # events that were an erased person's alone
 
     def of_received(self, raws: Iterable[RawEvent]) -> Iterator[Record]:
         """Yield the records of webhooks. Most go straight through; the rest need the database,
         and are set aside to ask it all at once."""
         known = self._destinations.of_tenant
-        tenancy, routes = self._rules.tenancy, self._rules.routes
+        routes, reasons = self._rules.routes, dict[RawEvent, str]()
         aside, dead, suppressing = [], {}, []
-        for raw in raws:
-            try:
-                event = read_event(raw, tenancy)
-            except UnreadableError as reason:
-                dead[raw] = str(reason)
-                yield dead_record(raw, str(reason), self._topics.dead)
+        for event in self._without_erased(self._read(raws, reasons)):
+            if isinstance(event, RawEvent):
+                dead[event] = reasons[event]
+                yield dead_record(event, reasons[event], self._topics.dead)
                 continue
             if causes.is_cause(event):
                 suppressing.append(event)
@@ -82,7 +83,8 @@ class Routing:
     def _of_replayed_part(self, raws: Iterable[RawEvent]) -> Iterator[Record]:
         """A rescue leaves what still cannot be routed as it is."""
         events = []
-        for event in self._read_today(raws):
+        for event in self._without_erased(self._read_today(raws)):
+            assert isinstance(event, Event)
             if name := _asked(event).route:
                 yield from self._copies(event, [r for r in self._rules.routes if r.name == name])
             else:
@@ -107,6 +109,31 @@ class Routing:
                 # An unrouted event was copied to its routes the first time.
                 if not rescue_only or was_dead[rescued]:
                     yield from self._copies(event, self._rules.routes)
+
+    def _read(
+        self, raws: Iterable[RawEvent], reasons: dict[RawEvent, str]
+    ) -> Iterator[Event | RawEvent]:
+        """An unreadable one stays raw, and the reason is added to those given."""
+        tenancy = self._rules.tenancy
+        for raw in raws:
+            try:
+                yield read_event(raw, tenancy)
+            except UnreadableError as reason:
+                reasons[raw] = str(reason)
+                yield raw
+
+    def _without_erased(self, events: Iterator[Event | RawEvent]) -> Iterator[Event | RawEvent]:
+        last = self._rules.last_erasure
+        return self._screened(events, last) if last else events
+
+    def _screened(
+        self, events: Iterator[Event | RawEvent], last_erasure: datetime
+    ) -> Iterator[Event | RawEvent]:
+        """Keeps their order. Only news of the time before the last erasure is looked into."""
+        while part := list(islice(events, _SCREENED_AT_ONCE)):
+            left = list(filter(None, leave_erased_out(self._db, part, last_erasure)))
+            self.erased += len(part) - len(left)
+            yield from left
 
     def _read_today(self, raws: Iterable[RawEvent]) -> Iterator[Event]:
         now = datetime.now(UTC)

@@ -22,6 +22,7 @@ _RECORDS = Counter("sendtrail_router_records", "Records, by what they became.", 
 _RESULTS = [
     "backfill",
     "duplicate",
+    "erased",
     *(result for part in get_args(Result) for result in get_args(part)),
 ]
 # By then the archive answers for them.
@@ -81,6 +82,7 @@ class Router(Stage):
 
         self._counters["backfill"].inc(len(batch.events) - len(routable))
         self._counters["duplicate"].inc(len(routable) - len(claimed))
+        self._counters["erased"].inc(routing.erased)
         for result, count in results.items():
             self._counters[result].inc(count)
 

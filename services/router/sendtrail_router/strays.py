@@ -29,8 +29,10 @@ def note(db: Database, batch: Batch, reasons: Mapping[RawEvent, str], *, dead: b
         db.execute(
             """
             INSERT INTO sendtrail.strays (dead, event_id, position_id, record_offset, reason)
-            SELECT %s, * FROM unnest(%b::text[], %b::integer[], %b::bigint[], %b::text[]) ORDER BY 2
-            ON CONFLICT DO NOTHING
+            SELECT %s, * FROM unnest(%b::text[], %b::integer[], %b::bigint[], %b::text[])
+                AS new (id)
+            WHERE (SELECT true FROM sendtrail.forgotten WHERE event_id = id) IS NULL
+            ORDER BY 2 ON CONFLICT DO NOTHING
             """,
             [dead, *_columns(batch.position_ids, list(reasons)), list(reasons.values())],
         )
@@ -64,7 +66,9 @@ def restore(db: Database, written: str) -> None:
         INSERT INTO sendtrail.strays (event_id, dead, reason, position_id, record_offset)
         SELECT event_id, dead, reason, 0, row_number() OVER () + (
             SELECT coalesce(max(record_offset), 0) FROM sendtrail.strays WHERE position_id = 0)
-        FROM ({written}) AS written WHERE reason IS NOT NULL ON CONFLICT DO NOTHING
+        FROM ({written}) AS written WHERE reason IS NOT NULL
+          AND NOT EXISTS (SELECT FROM sendtrail.forgotten WHERE event_id = written.event_id)
+        ON CONFLICT DO NOTHING
     """)
     db.execute(f"""
         UPDATE sendtrail.strays SET rescue_position_id = 0, rescue_offset = 0
