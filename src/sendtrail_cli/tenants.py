@@ -93,7 +93,7 @@ def remove(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Cut a tenant off, and route nothing more to it."""
+    """Cut a tenant off, cancel its waiting mail, and route nothing more to it."""
     from sendtrail.topics import Topics
     from sendtrail_ops.tenants import remove_tenant
 
@@ -101,11 +101,14 @@ def remove(
         if delete_data:
             topic = Topics(settings).of_tenant(name)
             confirm_deletion(db, settings, topic, tenant=name, assume_yes=yes)
-        tenant = remove_tenant(db, settings, name, delete_data=delete_data, as_of=as_of)
+        tenant, canceled = remove_tenant(db, settings, name, delete_data=delete_data, as_of=as_of)
     if as_json:
-        print_json({"name": name, "closed_account": tenant.account, "topic_deleted": delete_data})
+        removed = {"name": name, "closed_account": tenant.account, "topic_deleted": delete_data}
+        print_json(removed | {"canceled_messages": canceled})
         return
     print(f"Removed {plain(name)}. Its topic is {'deleted' if delete_data else 'kept'}.")
+    if canceled:
+        print(f"Canceled {canceled} of its messages, which had not left.")
     if not tenant.account:
         note("It had no account of Sendtrail's making. Revoke any that you gave it.")
 

@@ -19,6 +19,7 @@ from sendtrail_ops import replay_store
 from sendtrail_ops.access import Access, UnmanagedError, address_notes, client_properties
 from sendtrail_ops.acls import group_prefix, reader_acls
 from sendtrail_sender.keys import revoke_keys_of
+from sendtrail_sender.messages import cancel_of_removed_tenants
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,11 @@ def rotate_tenant(db: Database, settings: Settings, name: str) -> Handover:
 
 def remove_tenant(
     db: Database, settings: Settings, name: str, *, delete_data: bool, as_of: datetime | None = None
-) -> Tenant:
-    """Stop routing to the tenant and cut it off. Return it as it was."""
+) -> tuple[Tenant, int]:
+    """Stop routing to the tenant, cut it off and cancel its waiting mail.
+
+    Return it as it was, and the number of messages.
+    """
     tenant = _existing(db, name)
     if tenant.account:
         Access(settings).close_account(tenant.account)
@@ -131,9 +135,10 @@ def remove_tenant(
         tenants.save(db, replace(tenant, account=None, removed=True))
         tenants.disown(db, name, None, as_of)
         revoke_keys_of(db, name)
+    canceled = cancel_of_removed_tenants(db)
     if delete_data:
         _delete_topic(db, settings, name)
-    return tenant
+    return tenant, canceled
 
 
 def disown_domain(db: Database, name: str, domain: str, as_of: datetime | None) -> None:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
+import psutil
 import pytest
 
 from sendtrail.cluster import Cluster
@@ -18,9 +19,10 @@ from sendtrail_ops.routes import add_route, remove_route
 from sendtrail_ops.tenants import add_tenant, remove_tenant
 from sendtrail_sender.journey import parse_journey
 from sendtrail_sender.journeys import apply_journey
-from tests.support.deployment import Deployment
-from tests.support.sender import STEP
+from tests.support.deployment import FAULTY_ROUTER, Deployment
+from tests.support.sender import STEP, Application
 from tests.support.waiting import wait_for
+from tests.support.webhooks import email_event
 
 JOURNEY = {
     "id": "j",
@@ -168,3 +170,38 @@ def test_tenants_get_their_own_address_which_we_need_not_reach(shared):
 def test_an_address_that_only_containers_know_comes_with_a_note(servers, is_internal):
     settings = Settings.parse({"SENDTRAIL_KAFKA_BOOTSTRAP_SERVERS": servers})
     assert bool(address_notes(settings)) == is_internal
+
+
+def test_removal_cancels_the_tenants_waiting_mail_and_says_how_much(deployment, resend):
+    deployment.add_tenant("acme")
+    assert deployment.run("dispatch", "pause").returncode == 0
+    deployment.start("sender")
+    with closing(Application(deployment, resend)) as app:
+        own, others = app.send_many(2, tenant="acme"), app.send(tenant="globex")
+        for count in (2, 0):
+            [removed] = deployment.report("tenants", "remove", "acme")
+            assert removed["canceled_messages"] == count
+        assert app.states(own) == [("canceled", "tenant_removed")] * 2
+        assert app.states(others)[0][0] in ("queued", "held")
+
+
+@pytest.mark.slow
+def test_a_stalled_router_holds_up_no_send_and_commits_nothing_once_its_lock_has_lapsed(deployment):
+    deployment.add_tenant("acme")
+    deployment.start("router", launcher=[*FAULTY_ROUTER, "claimed", "SIGSTOP"])
+    deployment.produce([hook := email_event()])
+    router = psutil.Process(deployment.process("router").pid)
+    wait_for(lambda: router.status() == psutil.STATUS_STOPPED)
+    with ThreadPoolExecutor() as pool:
+        removed = pool.submit(change, deployment, remove_tenant, "acme", delete_data=False)
+        wait_for(lambda: deployment.sql(WAITING))
+        read_as_a_send_does(deployment)
+        # As the server does after 15 s, but before Kafka has given the router up.
+        deployment.sql("""
+            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = current_database() AND state = 'idle in transaction'
+        """)
+        removed.result()
+    router.resume()
+    deployment.settle("router")
+    assert deployment.routed_ids() == {deployment.topics.unrouted: [hook.event_id]}

@@ -30,5 +30,7 @@ def rotate(visit: Visit) -> Done:
 
 @routes.change("/tenants/remove", "Remove a tenant")
 def remove(visit: Visit) -> Done:
-    remove_tenant(visit.db, visit.settings, name := visit.required("name"), delete_data=False)
-    return Done(f"Removed {name}. Its topic is kept.", "/tenants")
+    name = visit.required("name")
+    _, canceled = remove_tenant(visit.db, visit.settings, name, delete_data=False)
+    mail = f" Canceled {canceled} of its messages." if canceled else ""
+    return Done(f"Removed {name}. Its topic is kept.{mail}", "/tenants")
