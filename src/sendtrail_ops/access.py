@@ -24,6 +24,7 @@ from sendtrail_ops.acls import (
     EVERYONE,
     NAMED_RESOURCES,
     Acl,
+    group_prefix,
     prefix_acls,
     reader_acls,
     service_principals,
@@ -31,6 +32,7 @@ from sendtrail_ops.acls import (
 
 _MECHANISM = ScramMechanism.SCRAM_SHA_512
 _TIMEOUT = 10.0
+_DESERTED = ("EMPTY", "DEAD", "UNKNOWN")  # An old broker does not tell a group's state.
 _INTERNAL_ADDRESS = re.compile(r"(?!localhost:)[\w-]+(:|$)|[\w.-]+\.svc\b")
 _NOT_OURS_TO_MANAGE = (
     KafkaError._UNSUPPORTED_FEATURE,
@@ -104,6 +106,15 @@ class Access:
             nothing = Acl(f"User:{secrets.token_hex(16)}", "READ", "TOPIC", "none").filter()
             self._results(self._admin.delete_acls([nothing], request_timeout=_TIMEOUT).values())
         return [Acl.of(binding) for binding in found]
+
+    def running_groups(self, topic: str) -> list[str]:
+        """Return those of a tenant's consumer groups that have members, as far as we may see."""
+        [listed] = self._results([self._admin.list_consumer_groups(request_timeout=_TIMEOUT)])
+        return sorted(
+            group.group_id
+            for group in listed.valid
+            if group.group_id.startswith(group_prefix(topic)) and group.state.name not in _DESERTED
+        )
 
     def close_prefix(self) -> None:
         self.acls()  # says first if there is no authorizer

@@ -73,6 +73,11 @@ def add_tenant(
     domains = [_checked_domain(domain) for domain in domains]
     topics, cluster = Topics(settings), Cluster(settings)
     topic = topics.of_tenant(name)
+    if empty_topic and (running := Access(settings).running_groups(topic)):
+        raise SendtrailError(
+            f"Stop the consumers of {running[0]} first: they would carry their offsets over to the "
+            "new topic, and skip that many events. One that was killed counts for up to a minute."
+        )
     with pausing_router(db):
         tenant = tenants.find(db, [name]).get(name, Tenant(name, settings.format))
         if empty_topic:

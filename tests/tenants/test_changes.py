@@ -7,6 +7,7 @@ from functools import partial
 
 import psutil
 import pytest
+from confluent_kafka import Consumer
 
 from sendtrail.cluster import Cluster
 from sendtrail.database import connect, transaction
@@ -140,6 +141,20 @@ def test_at_a_terminal_a_topic_is_deleted_only_after_a_yes(shared, monkeypatch, 
         fill()
         assert shared.run(*deleting, *flags, typed=typed).returncode == 0
         assert not has_records()
+
+
+def test_a_topic_is_not_rebuilt_under_a_consumer_that_would_skip_events(shared, monkeypatch):
+    monkeypatch.setattr("sendtrail.consuming.positions.await_watermark", lambda *_: True)
+    topic = shared.add_tenant("reading")["topic"]
+    with closing(Consumer(shared.settings.kafka | {"group.id": f"{topic}.main"})) as consumer:
+        consumer.subscribe([topic])
+        wait_for(lambda: consumer.poll(0.1) is None and consumer.assignment())
+        before = shared.cluster.state_of(topic).id
+        refused = shared.run("tenants", "add", "reading", "--rebuild")
+        assert f"Stop the consumers of {topic}.main" in refused.stderr.decode()
+        assert shared.cluster.state_of(topic).id == before
+    shared.add_tenant("reading", "--rebuild")
+    assert shared.cluster.state_of(topic).id != before
 
 
 @pytest.mark.accounts
