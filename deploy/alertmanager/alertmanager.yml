@@ -38,7 +38,7 @@ inhibit_rules:
   - source_matchers: [alertname = SendtrailServiceDown, service = gateway]
     target_matchers: [alertname = SendtrailReconcilerStuck, cause = ids_differ]
   - source_matchers: [alertname = SendtrailSilence]
-    target_matchers: ['alertname =~ "Sendtrail(.*Gaps.*|EventsRecovered)"']
+    target_matchers: ['alertname =~ "Sendtrail(.*Gaps.*|EventsRecovered|LongSilence)"']
 
   # Kafka or Postgres is away, or a consumer is.
   - source_matchers: [alertname = SendtrailGatewayUnavailable]
@@ -66,7 +66,10 @@ inhibit_rules:
   - source_matchers: [alertname = SendtrailSendingStopped, 'cause =~ "key_refused|unavailable"']
     target_matchers: [alertname = SendtrailReconcilerStuck, 'cause =~ "key_refused|failing"']
 
-  # The same gaps, told more urgently.
+  # The same, told more urgently.
+  - source_matchers: [alertname = SendtrailDiskAlmostFull]
+    target_matchers: [alertname = SendtrailDiskFilling]
+    equal: [store]
   - source_matchers: [alertname = SendtrailManyGaps]
     target_matchers: ['alertname =~ "Sendtrail(GapsNotClosing|GapsOpen)"']
   - source_matchers: [alertname = SendtrailGapsNotClosing]

@@ -5,7 +5,7 @@ from deploy.grafana.queries import gauge, quantile, rate, rise
 
 _WATERMARK = "consumer_watermark_timestamp_seconds"
 _RAW = '{topic="raw"}'
-_FINE = '"routed|copied|duplicate|backfill"'
+_FINE = '"routed|copied|duplicate|backfill|erased"'
 
 _NOW = [
     [

@@ -238,22 +238,130 @@ tests:
               runbook: docs/runbook.md#sendtrailrepairneeded
       - { eval_time: 20m, alertname: SendtrailRepairNeeded }
 
-  - name: An hour of silence pages
+  - name: At 70 events a second silence pages within ten minutes, and until a webhook comes
     interval: 1m
     input_series:
       - series: sendtrail_gateway_requests_total{outcome="accepted"}
-        values: 0+5x10 50x80
+        values: 0+4200x70 294000x119 294001x9
       - series: sendtrail_gateway_requests_total{outcome="not_found"}
-        values: 0+9x90
+        values: 0+9x200
     alert_rule_test:
-      - { eval_time: 60m, alertname: SendtrailSilence }
-      - eval_time: 72m
+      - { eval_time: 75m, alertname: SendtrailSilence }
+      - eval_time: 79m
         alertname: SendtrailSilence
         exp_alerts:
           - exp_labels: { severity: page }
             exp_annotations:
-              summary: "No webhook has been accepted for an hour."
+              summary: "No webhook is accepted, at a time when they should come."
               runbook: docs/runbook.md#sendtrailsilence
+      - eval_time: 190m
+        alertname: SendtrailSilence
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "No webhook is accepted, at a time when they should come."
+              runbook: docs/runbook.md#sendtrailsilence
+      - { eval_time: 192m, alertname: SendtrailSilence }
+
+  - name: The end of one large send does not page
+    interval: 1m
+    input_series:
+      - series: sendtrail_gateway_requests_total{outcome="accepted"}
+        values: 0x50 0+4200x15 63000x90
+    alert_rule_test:
+      - { eval_time: 76m, alertname: SendtrailSilence }
+      - { eval_time: 140m, alertname: SendtrailSilence }
+
+  - name: Silence pages at any rate if events have to be fetched
+    interval: 1m
+    input_series:
+      - series: sendtrail_gateway_requests_total{outcome="accepted"}
+        values: 0+1x10 10x30
+      - series: sendtrail_reconciler_outcomes_total{outcome="fetched"}
+        values: 0x20 2x20
+    alert_rule_test:
+      - { eval_time: 20m, alertname: SendtrailSilence }
+      - eval_time: 25m
+        alertname: SendtrailSilence
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "No webhook is accepted, at a time when they should come."
+              runbook: docs/runbook.md#sendtrailsilence
+      - eval_time: 40m
+        alertname: SendtrailSilence
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "No webhook is accepted, at a time when they should come."
+              runbook: docs/runbook.md#sendtrailsilence
+
+  - name: A quiet site's night does not page, a silent hour of its day does, and a silent day warns
+    interval: 2m
+    input_series:
+      - series: sendtrail_gateway_requests_total{outcome="accepted"}
+        values: 0x59 0+10x240 2400x1300
+    alert_rule_test:
+      - { eval_time: 11h, alertname: SendtrailSilence }
+      - { eval_time: 23h, alertname: SendtrailSilence }
+      - { eval_time: 1615m, alertname: SendtrailSilence }
+      - eval_time: 1650m
+        alertname: SendtrailSilence
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "No webhook is accepted, at a time when they should come."
+              runbook: docs/runbook.md#sendtrailsilence
+      - { eval_time: 31h, alertname: SendtrailLongSilence }
+      - eval_time: 35h
+        alertname: SendtrailLongSilence
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "No webhook has been accepted for a day."
+              runbook: docs/runbook.md#sendtraillongsilence
+
+  - name: A filling disk warns, and pages when little is left
+    interval: 1m
+    input_series:
+      - series: sendtrail_disk_free_bytes{store="kafka"}
+        values: 20000000000x9 14000000000x19 900000000x10
+      - series: sendtrail_disk_size_bytes{store="kafka"}
+        values: 100000000000x40
+    alert_rule_test:
+      - { eval_time: 9m, alertname: SendtrailDiskFilling }
+      - eval_time: 21m
+        alertname: SendtrailDiskFilling
+        exp_alerts:
+          - exp_labels: { severity: warning, store: kafka }
+            exp_annotations:
+              summary: "The disk of kafka has 14% free."
+              runbook: docs/runbook.md#sendtraildiskfilling
+      - { eval_time: 29m, alertname: SendtrailDiskAlmostFull }
+      - eval_time: 36m
+        alertname: SendtrailDiskAlmostFull
+        exp_alerts:
+          - exp_labels: { severity: page, store: kafka }
+            exp_annotations:
+              summary: "The disk of kafka is full, or will be within hours."
+              runbook: docs/runbook.md#sendtraildiskalmostfull
+
+  - name: A disk that will be full within hours pages before it warns
+    interval: 1m
+    input_series:
+      - series: sendtrail_disk_free_bytes{store="kafka"}
+        values: 45000000000-250000000x60
+      - series: sendtrail_disk_size_bytes{store="kafka"}
+        values: 100000000000x60
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: SendtrailDiskAlmostFull
+        exp_alerts:
+          - exp_labels: { severity: page, store: kafka }
+            exp_annotations:
+              summary: "The disk of kafka is full, or will be within hours."
+              runbook: docs/runbook.md#sendtraildiskalmostfull
+      - { eval_time: 40m, alertname: SendtrailDiskFilling }
 
   - name: Bad signatures warn, and page once no good one comes
     interval: 1m

@@ -98,15 +98,66 @@ groups:
           summary: "Kafka dropped events before the {{ $labels.service }} had read them."
           runbook: docs/runbook.md#sendtrailpositionlost
 
-  - name: sendtrail-gateway
-    rules:
-      - alert: SendtrailSilence
-        expr: sum(increase(sendtrail_gateway_requests_total{outcome="accepted"}[5m])) == 0
-        for: 55m
+      - alert: SendtrailDiskFilling
+        expr: |
+          min by (store) (sendtrail_disk_free_bytes / sendtrail_disk_size_bytes)
+            < scalar(sendtrail:threshold:disk_free_share)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The disk of {{ $labels.store }} has {{ $value | humanizePercentage }} free."
+          runbook: docs/runbook.md#sendtraildiskfilling
+
+      # Under 1 GiB and 5%, or under half and due to be full within four hours.
+      - alert: SendtrailDiskAlmostFull
+        expr: |
+          count by (store) (
+            sendtrail_disk_free_bytes < clamp_max(0.05 * sendtrail_disk_size_bytes, 2 ^ 30)
+            or (sendtrail_disk_free_bytes < 0.5 * sendtrail_disk_size_bytes
+              and predict_linear(sendtrail_disk_free_bytes[1h], 4 * 3600) < 0
+              and sendtrail_disk_free_bytes offset 30m))
+        for: 5m
         labels: { severity: page }
         annotations:
-          summary: "No webhook has been accepted for an hour."
+          summary: "The disk of {{ $labels.store }} is full, or will be within hours."
+          runbook: docs/runbook.md#sendtraildiskalmostfull
+
+  - name: sendtrail-gateway
+    rules:
+      # Five silent minutes page if webhooks came steadily until then, if events had to be fetched,
+      # or if a whole hour is silent that was busy a day ago and, where known, a week ago. The hours
+      # on either side must have been busy too, since a day may start late or end early. The last
+      # clause keeps the page up until a webhook comes.
+      - alert: SendtrailSilence
+        expr: |
+          sum(increase(sendtrail_gateway_requests_total{outcome="accepted"}[5m])) == 0
+          and on () (
+            quantile_over_time(0.25,
+              sum(increase(sendtrail_gateway_requests_total{outcome="accepted"}[5m]))[1h:1m] offset 5m)
+              >= sendtrail:threshold:steady_events
+            or sum(increase(sendtrail_reconciler_outcomes_total{outcome="fetched"}[4m])) > 0
+            or (
+              sum(increase(sendtrail_gateway_requests_total{outcome="accepted"}[1h])) == 0
+              and min_over_time(
+                sum(increase(sendtrail_gateway_requests_total{outcome="accepted"}[1h]))[2h:10m] offset 23h)
+                >= sendtrail:threshold:usual_events
+              unless min_over_time(
+                sum(increase(sendtrail_gateway_requests_total{outcome="accepted"}[1h]))[2h:10m] offset 167h)
+                < sendtrail:threshold:usual_events)
+            or ALERTS{alertname="SendtrailSilence",alertstate="firing"})
+        for: 3m
+        labels: { severity: page }
+        annotations:
+          summary: "No webhook is accepted, at a time when they should come."
           runbook: docs/runbook.md#sendtrailsilence
+
+      - alert: SendtrailLongSilence
+        expr: sum(increase(sendtrail_gateway_requests_total{outcome="accepted"}[5m])) == 0
+        for: 1d
+        labels: { severity: warning }
+        annotations:
+          summary: "No webhook has been accepted for a day."
+          runbook: docs/runbook.md#sendtraillongsilence
 
       # Anybody can send a bad signature. It pages only while no good one comes, and a few of them
       # only after half an hour of that.

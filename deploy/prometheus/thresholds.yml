@@ -20,6 +20,15 @@ groups:
         expr: vector(0.0006)
       - record: sendtrail:threshold:rate_min_sends
         expr: vector(100)
+      # Silence pages in minutes if most of the last hour had this many webhooks each five minutes.
+      - record: sendtrail:threshold:steady_events
+        expr: vector(300)
+      # It pages after an hour if that hour usually has this many.
+      - record: sendtrail:threshold:usual_events
+        expr: vector(20)
+      # Warn when less than this share of a disk is free.
+      - record: sendtrail:threshold:disk_free_share
+        expr: vector(0.15)
 
       # Leave out a service that you do not run.
       - { record: sendtrail:expected, expr: vector(1), labels: { service: gateway } }

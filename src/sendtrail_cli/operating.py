@@ -50,7 +50,7 @@ def _print_needs(*, as_json: bool) -> None:
 
 
 def doctor(as_json: Json = False) -> None:
-    """Check the set-up, here and at Resend. Exits with 1 if a check fails."""
+    """Check the set-up and the health, here and at Resend. Exits with 1 if a check fails."""
     from sendtrail.environment import load_settings
     from sendtrail_ops.doctor import examine
 

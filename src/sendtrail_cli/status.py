@@ -1,3 +1,4 @@
+import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -26,7 +27,7 @@ def status(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show the deployment's state. Exits with 1 unless it is ready."""
+    """Show the deployment's state. Exits with 1 if a health check fails."""
     from sendtrail.environment import load_settings
 
     settings = load_settings()
@@ -48,10 +49,12 @@ def _report(settings: "Settings") -> dict[str, Any]:
     from sendtrail.environment import stack_hint
     from sendtrail.service import console_url, gateway_url, sender_url
     from sendtrail_local.status import stack_status
+    from sendtrail_ops.findings import Finding, worst_first
+    from sendtrail_ops.health import check_disks
     from sendtrail_ops.status import deployment_status
 
     report: dict[str, Any] = {}
-    problems = []
+    findings, is_running = [], True
     if settings.stack_dir:
         stack = stack_status(settings.stack_dir)
         report["urls"] = {
@@ -62,22 +65,35 @@ def _report(settings: "Settings") -> dict[str, Any]:
         if settings.mode == "sandbox":
             report["urls"]["resend"] = settings.resend_access()[0]
         report["processes"] = [asdict(process) for process in stack.processes]
-        if not stack.supervised:
-            problem = f"`up` is not running.{stack_hint(settings)}"
-            return {"ready": False, "problems": [problem], **report}
-        problems += [f"{name} is not ready." for name in stack.unready()]
+        faults = [f"{name} is not ready." for name in stack.unready()]
+        if not (is_running := stack.supervised):
+            faults = [f"`up` is not running.{stack_hint(settings)}"]
+        findings = [Finding("processes", "failed", fault) for fault in faults]
     try:
-        deployment = deployment_status(settings)
+        deployment = deployment_status(settings) if is_running else None
     except SendtrailError as error:
-        problems.append(str(error))
-    else:
+        findings.append(Finding("database", "failed", str(error)))
+        deployment = None
+    if deployment:
         report = asdict(deployment) | report
-        problems += deployment.problems()
-    return {"ready": not problems, "problems": problems, **report}
+    # A full disk may be why nothing else can be read.
+    findings += deployment.health if deployment else check_disks(settings)
+    findings = worst_first(findings)
+    problems = [finding.detail for finding in findings if finding.result == "failed"]
+    health = [asdict(finding) for finding in findings]
+    return {"ready": not problems, "problems": problems, **report, "health": health}
 
 
 def _print_for_people(report: dict[str, Any]) -> None:
-    print("Ready." if report["ready"] else "Not ready.", *report["problems"], sep="\n")
+    remarks = [finding for finding in report["health"] if finding["result"] != "ok"]
+    if not report["ready"]:
+        print("Not ready.")
+    else:
+        print("Ready, as far as is known. Note these:" if remarks else "Ready.")
+    for finding in remarks:
+        print(f"{finding['result']}:", "\n".join(map(plain, finding["detail"].splitlines())))
+        if finding["cure"] and finding["result"] != "unknown":
+            print(textwrap.indent(finding["cure"], "  "))
     facts = ["mode", "installed_at", "gaps", "urls", "kafka", "database_url", "sandbox_api_key"]
     if lines := [(name.replace("_", " "), report[name]) for name in facts if name in report]:
         print()
@@ -95,7 +111,7 @@ def _print_backlog(backlog: dict[str, Any]) -> None:
     if counts := {name: count for name, count in backlog.items() if count and type(count) is int}:
         print(f"\nUnsettled messages: {plain(counts)}")
     if stoppage := backlog["stoppage"]:
-        print(f"Mail is held since {plain(stoppage['since'])}. {plain(stoppage['detail'])}")
+        print(f"Mail is held since {plain(stoppage['since'])}.")
     for line in describe_pauses(backlog["pauses"]):
         print(line)
 
@@ -104,6 +120,10 @@ def _describe_completeness(**state: Any) -> Iterator[str]:
     if state["since"]:
         times = f"{plain(state['since'])} to {plain(state['complete_until'])}"
         yield f"The archive is proven complete from {times}."
+        yield (
+            f"That covers only webhook {plain(state['webhook_id'])}. "
+            "Each Resend account needs an installation of its own."
+        )
     else:
         yield "The archive has not been checked against Resend."
     for span in state["unprovable"]:
@@ -117,7 +137,3 @@ def _describe_completeness(**state: Any) -> Iterator[str]:
         )
     elif state["since"]:
         yield f"No event is known to be missing, as of {plain(state['checked_until'])}."
-    if not state["keeping_up"]:
-        yield "Events come faster than they are checked. Raise SENDTRAIL_RECONCILE_SHARE."
-    if state["detail"]:
-        yield plain(state["detail"])

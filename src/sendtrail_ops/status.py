@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sendtrail.cluster import Cluster
-from sendtrail.consuming.positions import is_stale, read_damage, read_progress
+from sendtrail.consuming.positions import read_damage, read_progress
 from sendtrail.database import Database
+from sendtrail.errors import SendtrailError
 from sendtrail.installation import read_installation
 from sendtrail.migrations import connect_migrated
 from sendtrail.settings import Mode, Settings
 from sendtrail.topics import Topics
-from sendtrail_gap_monitor.store import count_gaps
+from sendtrail_ops.findings import Finding
+from sendtrail_ops.health import assess
 from sendtrail_ops.services import CONSUMERS, PIPELINE
-from sendtrail_reconciler.completeness import Completeness, read_completeness
-from sendtrail_sender.backlog import Backlog, read_backlog
+from sendtrail_reconciler.completeness import Completeness
+from sendtrail_sender.backlog import Backlog
 
 
 @dataclass(frozen=True)
@@ -33,22 +35,21 @@ class DeploymentStatus:
     completeness: Completeness
     sending: Backlog
     damage: str | None
-
-    def problems(self) -> list[str]:
-        stale = [consumer.name for consumer in self.consumers if is_stale(consumer.watermark)]
-        behind = [f"{name} is stopped or over a minute behind." for name in stale]
-        return [self.damage, *behind] if self.damage else behind
+    health: list[Finding]
 
 
 def deployment_status(settings: Settings) -> DeploymentStatus:
     with connect_migrated(settings) as db:
-        installation, gaps = read_installation(db), count_gaps(db)
-        completeness = read_completeness(db)
-        sending, damage = read_backlog(db), read_damage(db)
-        consumers = read_consumers(db, Cluster(settings), settings)
-    return DeploymentStatus(
-        installation.mode, installation.installed_at, consumers, gaps, completeness, sending, damage
-    )
+        installation, health = read_installation(db), assess(db, settings)
+        consumers, findings = [], health.findings
+        try:
+            consumers = read_consumers(db, Cluster(settings), settings)
+        except SendtrailError as error:
+            findings = [Finding("kafka", "failed", str(error)), *findings]
+        return DeploymentStatus(
+            *(installation.mode, installation.installed_at, consumers, health.gaps),
+            *(health.completeness, health.sending, read_damage(db), findings),
+        )
 
 
 def consumer_statuses(settings: Settings) -> list[ConsumerStatus]:

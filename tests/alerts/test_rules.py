@@ -19,7 +19,7 @@ RULES = {
 @pytest.mark.slow
 def test_promtool_passes_the_configuration_and_every_case():
     subprocess.run(["promtool", "check", "config", PROMETHEUS / "prometheus.yml"], check=True)
-    subprocess.run(["promtool", "test", "rules", PROMETHEUS / "alerts.test.yml"], check=True)
+    subprocess.run(["promtool", "test", "rules", *PROMETHEUS.glob("*.test.yml")], check=True)
 
 
 def test_each_alert_has_a_case_that_fires_and_one_that_stays_quiet():

@@ -122,7 +122,7 @@ def test_status_tells_the_truth_through_a_two_hour_outage(deployment, resend):
     deployment.stop("gateway")
     began_at = now()
     wait_for(lambda: send_and_check(until=began_at + timedelta(hours=2) / speed))
-    [status] = deployment.report("status")
+    status = json.loads(deployment.run("status", "--json").stdout)
     assert status["completeness"]["retrying"] > 0
     assert b"Resend is still retrying" in deployment.run("status").stdout
     deployment.start("gateway")

@@ -57,6 +57,7 @@ def test_no_event_is_lost_and_none_is_handled_twice(blank, bare_resend, webhooks
         follow("init")
         blank.start("gateway", "archiver", "router", "gap-monitor", "reconciler")
         resend.emails(5)
+        blank.settle()
         follow("doctor")
         assert old.id in follow("webhook list")
         old.created_at = history[0].created_at

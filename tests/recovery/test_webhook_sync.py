@@ -10,6 +10,7 @@ from sendtrail.resend.event_types import ALL_TYPES, LIFECYCLE
 from sendtrail.settings import Settings
 from sendtrail_ops.doctor import examine
 from sendtrail_ops.doctor.finding import compare_clock
+from sendtrail_ops.services import PIPELINE
 from sendtrail_ops.subscription import sync_webhook
 from sendtrail_sandbox.model import new_secret, now
 from tests.support.waiting import wait_for
@@ -89,12 +90,15 @@ def test_a_webhook_that_may_be_the_old_handlers_is_moved_only_by_its_id(deployme
 
 
 def faults(settings):
-    findings = [finding for finding in examine(settings) if finding.result != "ok"]
+    findings = [finding for finding in examine(settings) if finding.result in ("warning", "failed")]
     assert all(finding.cure for finding in findings)
     return {finding.check: finding for finding in findings}
 
 
+@pytest.mark.slow
 def test_doctor_finds_each_fault_at_resend_and_its_cure_works(deployment, resend):
+    deployment.start("gateway", *PIPELINE)
+    deployment.settle()
     result = deployment.run("doctor", "--json")
     checks = {json.loads(line)["check"] for line in result.stdout.splitlines()}
     assert result.returncode == 0, result.stdout
@@ -102,9 +106,9 @@ def test_doctor_finds_each_fault_at_resend_and_its_cure_works(deployment, resend
 
     resend.ours.status, resend.ours.types = "disabled", LIFECYCLE[1:]
     found = faults(deployment.settings)
-    assert found.keys() == {"webhook", "subscriptions"}
+    assert found.keys() == {"webhook", "subscriptions", "recovery"}
     deployment.report("webhook", *found["webhook"].cure.split()[-2:])
-    assert faults(deployment.settings) == {}
+    assert faults(deployment.settings).keys() == {"recovery"}  # No reconciler runs.
 
     resend.ours.secret = new_secret()
     assert "rotated" in faults(deployment.settings)["secret"].detail

@@ -8,6 +8,7 @@ from sendtrail.consuming.positions import is_stale
 from sendtrail.database import Database
 from sendtrail_reconciler import missing, unprovable
 from sendtrail_reconciler.unprovable import Span
+from sendtrail_reconciler.watching import read_watched
 
 Obstacle = Literal[
     "no_api_key", "key_refused", "no_webhook", "ids_differ", "archiver_behind", "failing"
@@ -26,6 +27,7 @@ class Completeness:
     unprovable: list[Span]
     obstacle: Obstacle | Literal["stopped"] | None
     detail: str | None
+    webhook_id: str | None  # The proof covers its events, and no other webhook's or account's.
 
 
 def note_state(db: Database, rate: float, obstacle: Obstacle | None, detail: str | None) -> None:
@@ -55,7 +57,8 @@ def read_completeness(db: Database) -> Completeness:
     if tally.last_due and rate and not obstacle:
         work = timedelta(seconds=(tally.retrying + tally.to_fetch) / rate)
         done_at = max(datetime.now(UTC) + work, tally.last_due)
+    webhook = read_watched(db)
     return Completeness(
         *(since, complete_until, checked_until, tally.retrying, tally.to_fetch, done_at),
-        *(keeping_up, spans, obstacle, detail),
+        *(keeping_up, spans, obstacle, detail, webhook.id if webhook else None),
     )

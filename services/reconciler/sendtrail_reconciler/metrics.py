@@ -1,10 +1,12 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from sendtrail.disks import measure_disks
+from sendtrail.settings import Settings
 from sendtrail_reconciler.completeness import Completeness, Obstacle
 from sendtrail_reconciler.watching import Watched
 
@@ -19,7 +21,8 @@ OUTCOMES = {name: _OUTCOMES.labels(name) for name in ("replayed", "fetched", "ex
 class Readings(Collector):
     """Says nothing of what is not known yet, since a zero there would raise a false alarm."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.obstacle: Obstacle | None = None
         self.completeness: Completeness | None = None
         self.webhook: Watched | None = None
@@ -32,6 +35,10 @@ class Readings(Collector):
             "cause",
             {cause: cause == self.obstacle for cause in get_args(Obstacle)},
         )
+        disks = measure_disks(self._settings)
+        free, sizes = {s: d.free for s, d in disks.items()}, {s: d.size for s, d in disks.items()}
+        yield _labelled("disk_free_bytes", "Free space on the store's disk.", "store", free)
+        yield _labelled("disk_size_bytes", "The size of the store's disk.", "store", sizes)
         if (state := self.completeness) and state.complete_until:
             yield _gauge(
                 "archive_complete_timestamp_seconds",
@@ -61,7 +68,7 @@ def _gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(f"sendtrail_{name}", meaning, value)
 
 
-def _labelled(name: str, meaning: str, label: str, values: dict[str, float]) -> Metric:
+def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
     family = GaugeMetricFamily(f"sendtrail_{name}", meaning, labels=[label])
     for key, value in values.items():
         family.add_metric([key], value)

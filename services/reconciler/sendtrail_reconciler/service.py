@@ -14,6 +14,7 @@ from sendtrail.settings import API_KEY, Settings
 from sendtrail_reconciler import missing
 from sendtrail_reconciler.completeness import Obstacle, note_state, read_completeness
 from sendtrail_reconciler.metrics import Readings
+from sendtrail_reconciler.probing import Prober
 from sendtrail_reconciler.reconciler import EXPLANATIONS, Reconciler
 from sendtrail_reconciler.watching import NoWebhookError, read_watched
 
@@ -31,6 +32,7 @@ class _Worker:
         self._readings = readings
         self._plain_sleep = sleep
         self._report = Chore(self._publish_state, 1)
+        self._prober = Prober(db, settings.reconcile_interval)
         self._pause = _FIRST_PAUSE
         self._failure: tuple[Obstacle, str] | None = None
         self._reconciler: Reconciler | None = None
@@ -45,6 +47,8 @@ class _Worker:
         self._report()
         if not self._reconciler:
             return 10
+        if (webhook := self._readings.webhook) and webhook.endpoint:
+            self._prober.step(webhook.endpoint)
         try:
             worked = self._reconciler.turn()
         except psycopg.OperationalError:
@@ -92,7 +96,7 @@ def _obstacle_in(error: Exception) -> Obstacle:
 
 
 def run(settings: Settings) -> None:
-    stop, readings = StopSignal(), Readings()
+    stop, readings = StopSignal(), Readings(settings)
     REGISTRY.register(readings)
     worker = partial(_Worker, settings=settings, readings=readings)
     run_loops("reconciler", settings, stop, [DatabaseLoop(settings, stop, worker)])

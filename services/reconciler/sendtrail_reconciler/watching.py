@@ -9,6 +9,7 @@ from sendtrail.installation import read_installation
 from sendtrail.resend.client import Resend, ResendError
 from sendtrail.resend.webhooks import Webhook, find_ours, get_webhook
 from sendtrail.settings import WEBHOOK_SECRET, Settings
+from sendtrail.text import storable
 from sendtrail_reconciler import checkpoint, unprovable
 
 
@@ -18,19 +19,34 @@ class NoWebhookError(SendtrailError):
 
 
 @dataclass(frozen=True)
-class Watched:
+class WebhookState:
     id: str
-    seen_at: datetime
+    endpoint: str | None  # None until a reconciler of this version has looked
     enabled: bool
     unsubscribed: list[str]
     secret_held: bool
+    other_secrets: int  # that we hold beside its own
+
+    @staticmethod
+    def of(webhook: Webhook, secrets: list[str]) -> "WebhookState":
+        others = sum(not webhook.is_signed_by([secret]) for secret in secrets)
+        return WebhookState(
+            *(webhook.id, storable(webhook.endpoint, 2048), webhook.enabled, webhook.unsubscribed),
+            *(others < len(secrets), others),
+        )
+
+
+@dataclass(frozen=True)
+class Watched(WebhookState):
+    seen_at: datetime
     ids_match: bool
     unanswered_replays: int
 
 
 def read_watched(db: Database) -> Watched | None:
     row = db.execute("""
-        SELECT id, seen_at, enabled, unsubscribed, secret_held, ids_match, unanswered_replays
+        SELECT id, endpoint, enabled, unsubscribed, secret_held, other_secrets,
+               seen_at, ids_match, unanswered_replays
         FROM sendtrail.webhook
     """).fetchone()
     return Watched(*row) if row else None
@@ -72,14 +88,16 @@ def record(db: Database, webhook: Webhook, secrets: list[str], seen_at: datetime
             last_sound = before.seen_at
         else:
             last_sound = _adopt(db, webhook, is_first=not before)
+        state = WebhookState.of(webhook, secrets)
         db.execute(
             """
-            UPDATE sendtrail.webhook SET seen_at = %s, enabled = %s, unsubscribed = %s,
-                                         secret_held = coalesce(%s, secret_held)
+            UPDATE sendtrail.webhook
+            SET seen_at = %s, endpoint = %s, enabled = %s, unsubscribed = %s,
+                secret_held = coalesce(%s, secret_held), other_secrets = coalesce(%s, other_secrets)
             """,
             [
-                *(seen_at, webhook.enabled, webhook.unsubscribed),
-                webhook.is_signed_by(secrets) if secrets else None,
+                *(seen_at, state.endpoint, state.enabled, state.unsubscribed),
+                *((state.secret_held, state.other_secrets) if secrets else (None, None)),
             ],
         )
         unprovable.follow(db, "disabled", lasts=not webhook.enabled, since=last_sound)

@@ -11,9 +11,8 @@ from sendtrail_console.charts import Chart, chart
 from sendtrail_console.readings import read_readings
 from sendtrail_console.visit import Page, Routes, Visit
 from sendtrail_gap_monitor.store import Kind
-from sendtrail_ops.health import problems
+from sendtrail_ops.health import assess
 from sendtrail_ops.services import CONSUMERS
-from sendtrail_reconciler.completeness import read_completeness
 
 routes = Routes()
 
@@ -44,14 +43,13 @@ def overview(visit: Visit) -> Page:
         types[period][name if name in _CHARTED else "other"] += events
         speeds[period][seconds] += events * bool(seconds)
     totals = sum(types.values(), Counter[str]())
-    completeness = read_completeness(db)
+    health = assess(db, visit.settings, tenant)
     values = {
         "tenant": tenant,
         "tenants": list(tenants.find(db)),
         "range": chosen_range,
         "ranges": list(RANGES),
-        "problems": problems(db, completeness, tenant),
-        "completeness": completeness,
+        "health": health,
         "totals": totals,
         "shares": {
             name: _percent(share)
@@ -85,7 +83,7 @@ def _mail_charts(
         chart(
             "Complaint rate", labels, {"complained": rate("complained")}, _percent, least_top=0.001
         ),
-        chart("Delivery time, at most", labels, times, _seconds),
+        chart("Delivery time of unscheduled mail, at most", labels, times, _seconds),
     ]
 
 

@@ -1,19 +1,10 @@
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
 
 from sendtrail.durations import spell_duration
+from sendtrail_ops.findings import Finding
 
 _NOTICEABLE_SKEW = timedelta(seconds=5)
 _HARMFUL_SKEW = timedelta(seconds=30)
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    result: Literal["ok", "warning", "failed"]
-    detail: str
-    cure: str | None = None
 
 
 def compare_clock(whose: str, their_time: datetime) -> Finding:

@@ -17,7 +17,7 @@ from sendtrail_ops.acls import (
     reader_acls,
     service_principals,
 )
-from sendtrail_ops.doctor.finding import Finding
+from sendtrail_ops.findings import Finding
 
 
 def check_isolation(settings: Settings) -> Iterator[Finding]:

@@ -1,14 +1,25 @@
 """Whether Resend delivers everything to us, and lets us check that it did."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-from sendtrail.invocation import command
+from sendtrail.errors import SendtrailError
+from sendtrail.migrations import connect_migrated
 from sendtrail.resend.client import ResendError
-from sendtrail.resend.webhooks import Webhook, list_webhooks
-from sendtrail.service import WEBHOOK_PATH
+from sendtrail.resend.webhooks import list_webhooks
 from sendtrail.settings import API_KEY, WEBHOOK_SECRET, Settings
-from sendtrail_ops.doctor.finding import Finding, compare_clock
+from sendtrail_ops.doctor.finding import compare_clock
+from sendtrail_ops.findings import Finding
 from sendtrail_ops.subscription import connect_to_resend, our_webhook
+from sendtrail_ops.webhook_health import (
+    check_gateway,
+    check_webhook,
+    last_arrival,
+    secret_cure,
+    sync_command,
+)
+from sendtrail_reconciler.probing import probe, read_probe
+from sendtrail_reconciler.watching import WebhookState
 
 _KEY_CURE = f"Make a key with full access in Resend's dashboard, and set {API_KEY} to it."
 
@@ -30,33 +41,24 @@ def check_resend(settings: Settings) -> Iterator[Finding]:
         return
     yield Finding("api key", "ok", "It has full access.")
     yield clock
-    url = webhook.endpoint if webhook else f"https://YOUR-HOST{WEBHOOK_PATH}"
-    sync = command("webhook", "sync", url, data_dir=settings.data_dir)
-    yield _check_secret(webhook, settings.held_secrets(), sync)
-    if webhook:
-        yield from _check_webhook(webhook, sync)
-
-
-def _check_secret(webhook: Webhook | None, secrets: list[str], sync: str) -> Finding:
-    cure = f"Set {WEBHOOK_SECRET} to what this prints, and restart the services:\n{sync}"
+    secrets = settings.held_secrets()
+    sync = sync_command(settings, webhook.endpoint if webhook else None)
     if not secrets:
-        return Finding("secret", "warning", f"{WEBHOOK_SECRET} is not set here.", cure)
+        yield Finding("secret", "warning", f"{WEBHOOK_SECRET} is not set here.", secret_cure(sync))
+    elif not webhook:
+        yield Finding("secret", "failed", "No webhook of the account has it.", secret_cure(sync))
     if not webhook:
-        return Finding("secret", "failed", "No webhook of the account has it.", cure)
-    if not webhook.is_signed_by(secrets):
-        detail = "It was rotated at Resend. The old one signs for only 24 hours after that."
-        return Finding("secret", "failed", detail, cure)
-    return Finding("secret", "ok", f"It is that of webhook {webhook.id}.")
+        return
+    for finding in check_webhook(WebhookState.of(webhook, secrets), settings):
+        if finding.check == "subscriptions" and webhook.events is None:
+            yield Finding("subscriptions", "warning", "Resend does not say what it has.", sync)
+        elif finding.check != "secret" or secrets:
+            yield finding
+    yield _probe_gateway(webhook.endpoint, settings)
 
 
-def _check_webhook(webhook: Webhook, sync: str) -> Iterator[Finding]:
-    if webhook.enabled:
-        yield Finding("webhook", "ok", f"It delivers to {webhook.endpoint}.")
-    else:
-        yield Finding("webhook", "failed", "It is disabled: events are lost for good.", sync)
-    if lacking := webhook.unsubscribed:
-        yield Finding("subscriptions", "failed", f"It lacks {', '.join(lacking)}.", sync)
-    elif webhook.events is None:
-        yield Finding("subscriptions", "warning", "Resend does not say what it has.", sync)
-    else:
-        yield Finding("subscriptions", "ok", "It has every email, suppression and domain event.")
+def _probe_gateway(endpoint: str, settings: Settings) -> Finding:
+    before, arrived_at = None, None
+    with suppress(SendtrailError), connect_migrated(settings) as db:  # That has its own finding.
+        before, arrived_at = read_probe(db), last_arrival(db)
+    return check_gateway(probe(endpoint, before), arrived_at)

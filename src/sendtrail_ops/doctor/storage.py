@@ -9,7 +9,8 @@ from sendtrail.invocation import command
 from sendtrail.migrations import pending_migrations
 from sendtrail.settings import Settings
 from sendtrail.topics import UNCLEAN_ELECTION, Topics, TopicSpec
-from sendtrail_ops.doctor.finding import Finding, compare_clock
+from sendtrail_ops.doctor.finding import compare_clock
+from sendtrail_ops.findings import Finding
 from sendtrail_ops.needs import topic_setting_command
 
 # For each setting that may be higher than ours but not lower, what a lower one leads to.
