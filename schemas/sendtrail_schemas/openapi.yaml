@@ -19,7 +19,7 @@ paths:
       parameters:
         - name: Idempotency-Key
           in: header
-          description: In place of `idempotency_key`. One of the two is required.
+          description: In place of `idempotency_key`. One of the two is required. It may be quoted.
           schema: { type: string }
       requestBody:
         required: true
@@ -44,7 +44,7 @@ paths:
               parameters: { id: "$response.body#/message_ids/0" }
         "400": { $ref: "#/components/responses/Refusal", description: The body is not JSON. }
         "401": { $ref: "#/components/responses/Refusal", description: No or a wrong API key. }
-        "403": { $ref: "#/components/responses/Refusal", description: The key lacks the scope or the tenant. }
+        "403": { $ref: "#/components/responses/Refusal", description: "The key lacks the scope or the tenant, or the tenant was removed." }
         "404": { $ref: "#/components/responses/Refusal", description: No journey has the trigger key. }
         "408": { $ref: "#/components/responses/Refusal", description: The body took over 10 seconds. }
         "409": { $ref: "#/components/responses/Refusal", description: "The idempotency key has another payload, or the journey is not ready." }
@@ -85,34 +85,38 @@ components:
 
   schemas:
     TagText: { type: string, pattern: "^[A-Za-z0-9_-]{1,256}$" }
+    TagValue:
+      description: A tag whose value is null is left out.
+      anyOf: [{ $ref: "#/components/schemas/TagText" }, { type: [integer, boolean, "null"] }]
     Time: { type: string, format: date-time }
     TimeOrNull: { type: [string, "null"], format: date-time }
 
     SendRequest:
       type: object
-      additionalProperties: false
+      description: The fields' names may also be in camelCase or PascalCase.
+      additionalProperties: { type: "null" }
       required: [trigger_key, to]
       properties:
         trigger_key: { type: string }
         to:
-          type: string
           description: One address, perhaps with a display name.
+          anyOf: [{ type: string }, { type: array, items: { type: string }, minItems: 1, maxItems: 1 }]
         variables:
-          type: [object, "null"]
           description: Nested at most 20 deep.
+          anyOf: [{ type: [object, "null"] }, { type: array, maxItems: 0 }]
         idempotency_key:
-          type: [string, "null"]
+          type: [string, integer, "null"]
           maxLength: 256
           description: Made from the event that caused the email. It never expires.
         tenant:
           description: For an API key that is bound to none.
-          anyOf: [{ $ref: "#/components/schemas/TagText" }, { type: "null" }]
+          anyOf: [{ $ref: "#/components/schemas/TagText" }, { const: "" }, { type: [integer, "null"] }]
         tags:
           anyOf:
             - type: object
               maxProperties: 35
               propertyNames: { $ref: "#/components/schemas/TagText" }
-              additionalProperties: { $ref: "#/components/schemas/TagText" }
+              additionalProperties: { $ref: "#/components/schemas/TagValue" }
             - type: array
               maxItems: 35
               items:
@@ -121,7 +125,7 @@ components:
                 required: [name, value]
                 properties:
                   name: { $ref: "#/components/schemas/TagText" }
-                  value: { $ref: "#/components/schemas/TagText" }
+                  value: { $ref: "#/components/schemas/TagValue" }
             - type: "null"
 
     SendResult:
@@ -180,7 +184,7 @@ components:
       required: [code, message]
       properties:
         code:
-          enum: [invalid_json, unauthorized, forbidden, journey_not_found, not_found,
+          enum: [invalid_json, unauthorized, forbidden, tenant_removed, journey_not_found, not_found,
                  method_not_allowed, request_timeout, idempotency_conflict, journey_not_active,
                  journey_has_no_steps, too_large, invalid_request, invalid_recipient,
                  missing_variable, template_error, domain_not_verified, domain_not_allowed,

@@ -10,13 +10,18 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from sendtrail.database import Database
 from sendtrail.settings import Settings
 from sendtrail.web import DatabaseAwayError, DatabaseThreads
 from sendtrail_sender import metrics
+from sendtrail_sender.composing import Rendered
 from sendtrail_sender.intake import Answer, Intake, Submission
-from sendtrail_sender.keys import digest_of
+from sendtrail_sender.key_check import KeyCheck
+from sendtrail_sender.keys import Scope, digest_of
 from sendtrail_sender.log import message_for_key
+from sendtrail_sender.own_suppressions import own_suppressions
 from sendtrail_sender.refusals import RefusedError
+from sendtrail_sender.render_queue import RenderJob, RenderQueue
 from sendtrail_sender.request import MAX_BODY_BYTES
 
 log = structlog.get_logger()
@@ -30,6 +35,7 @@ _ROUTING_REFUSALS = {
     413: ("too_large", f"The body is over {MAX_BODY_BYTES // 1024} KiB."),
 }
 _RETRY = "Retry with the same idempotency key."
+_BUSY = f"Too much is waiting. {_RETRY}"
 _AWAY = f"The database does not answer. {_RETRY}"
 
 
@@ -38,6 +44,7 @@ class Api:
         self._intake = intake
         self._on_queued = on_queued
         self._writer, self._reader = DatabaseThreads(settings), DatabaseThreads(settings, 2)
+        self._keys, self._renderer = KeyCheck(DatabaseThreads(settings)), RenderQueue()
         self._waiting: list[tuple[Submission, asyncio.Future[Answer]]] = []
         self._waiting_bytes = 0
         self._committer: asyncio.Task[None] | None = None
@@ -47,26 +54,45 @@ class Api:
         self.app.router.add_get("/openapi.yaml", _describe)
         self.app.router.add_get("/healthz", _be_healthy)
 
-    async def _send(self, request: web.Request) -> web.Response:
+    async def _admit(self, request: web.Request, scope: Scope) -> bytes:
         digest = _key_digest(request)
+        await self._keys.require(digest, scope)
+        return digest
+
+    async def _send(self, request: web.Request) -> web.Response:
+        digest = await self._admit(request, "email:send")
         if (size := request.content_length or 0) > MAX_BODY_BYTES:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, size)
-        body = await _read_body(request)
-        if len(self._waiting) >= _MOST_WAITING or self._waiting_bytes > _MOST_WAITING_BYTES:
-            raise RefusedError("unavailable", f"Too much is waiting. {_RETRY}")
-        decided: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._waiting.append(
-            (Submission(digest, body, request.headers.get("idempotency-key")), decided)
+        given = Submission(
+            digest, await _read_body(request), request.headers.get("idempotency-key")
         )
-        self._waiting_bytes += len(body)
-        if not self._committer or self._committer.done():
-            self._committer = asyncio.create_task(self._commit_groups())
-        async with asyncio.timeout(_DEADLINE_SECONDS):
-            answer = await decided
+        rendering = False
+        try:
+            async with asyncio.timeout(_DEADLINE_SECONDS):
+                while isinstance(answer := await self._submit(given), RenderJob | None):
+                    if answer:
+                        rendering = True
+                        contents = await self._renderer.render(answer, len(given.body))
+                        given = given._replace(rendered=Rendered(answer.templates, contents))
+                        rendering = False
+        except TimeoutError:
+            raise RefusedError("unavailable", _BUSY if rendering else _AWAY) from None
         if isinstance(answer, RefusedError):
+            if answer.code == "unauthorized":
+                self._keys.forget(digest)
             return _refuse(answer)
         metrics.REQUESTS[answer["status"]].inc()
         return _json(answer, 202)
+
+    def _submit(self, submission: Submission) -> asyncio.Future[Answer]:
+        if len(self._waiting) >= _MOST_WAITING or self._waiting_bytes > _MOST_WAITING_BYTES:
+            raise RefusedError("unavailable", _BUSY)
+        decided: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._waiting.append((submission, decided))
+        self._waiting_bytes += len(submission.body)
+        if not self._committer or self._committer.done():
+            self._committer = asyncio.create_task(self._commit_groups())
+        return decided
 
     async def _commit_groups(self) -> None:
         while group := self._waiting[:_LARGEST_GROUP]:
@@ -91,11 +117,21 @@ class Api:
             return [RefusedError("internal_error", f"Internal error. {_RETRY}")] * len(submissions)
 
     async def _message(self, request: web.Request) -> web.Response:
-        digest, message_id = _key_digest(request), request.match_info["id"]
+        digest, message_id = await self._admit(request, "email:read"), request.match_info["id"]
         async with asyncio.timeout(_DEADLINE_SECONDS):
-            message = await self._reader.run(lambda db: message_for_key(db, digest, message_id))
+            message = await self._reader.run(lambda db: _read_message(db, digest, message_id))
         metrics.REQUESTS["read"].inc()
         return _json(message, 200)
+
+
+def _read_message(db: Database, key_digest: bytes, message_id: str) -> dict[str, Any]:
+    message = message_for_key(db, key_digest, message_id)
+    # Version 0.1.0 stored the reason of any tenant's suppression with a test message.
+    if (message["mode"], message["state"]) == ("test", "suppressed") and not own_suppressions(
+        db, [(message["recipient"], message["tenant"])]
+    ):
+        return message | {"reason": None}
+    return message
 
 
 @web.middleware

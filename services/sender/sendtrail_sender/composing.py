@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,10 +15,18 @@ from sendtrail_sender.journey import Journey
 from sendtrail_sender.journeys import is_anothers_domain
 from sendtrail_sender.messages import NewMessage
 from sendtrail_sender.refusals import RefusedError
+from sendtrail_sender.render_queue import RenderJob
+from sendtrail_sender.rendering import render_in_place
 from sendtrail_sender.request import SendRequest
+from sendtrail_sender.senders import finish_mailbox
 from sendtrail_sender.states import State
 from sendtrail_sender.tags import MESSAGE_TAG
-from sendtrail_sender.templates import render, template_variables
+from sendtrail_sender.templates import Parts
+
+
+class Rendered(NamedTuple):
+    templates: Sequence[Parts]  # The journey may change while they are rendered.
+    contents: list[Parts]
 
 
 class Composer:
@@ -26,9 +36,13 @@ class Composer:
         self._now = now
 
     def compose(
-        self, request: SendRequest, journey: Journey, suppressed_for: str | None
-    ) -> list[NewMessage]:
-        """Return a message for each step, rendered now, or raise a refusal."""
+        self,
+        request: SendRequest,
+        journey: Journey,
+        suppressed_for: str | None,
+        rendered: Rendered | None,
+    ) -> list[NewMessage] | RenderJob:
+        """Return a message for each step, or what must first be rendered elsewhere, or refuse."""
         is_live, tenant = request.key.mode == "live", request.tenant
         _check_journey(journey, is_live=is_live)
         address, reply_to = journey.sender_for(tenant)
@@ -39,17 +53,19 @@ class Composer:
         if is_anothers_domain(self._tenancy, address, tenant):
             raise RefusedError("domain_not_allowed", f"The domain {domain} is another tenant's.")
 
-        variables = template_variables(request.variables)
-        contents = [
-            {part: render(part, source, variables) for part, source in step.templates.items()}
-            for step in journey.steps
-        ]
+        templates, variables = journey.templates_for(tenant), _json(request.variables)
+        if rendered and rendered.templates == templates:
+            headers, *contents = rendered.contents
+        elif in_place := render_in_place(templates, request.variables, len(variables)):
+            headers, *contents = in_place
+        else:
+            return RenderJob(request.key.id, journey.id, tenant, templates, variables)
+        envelope = {"from": finish_mailbox("from", address, headers), "to": [request.to]}
+        if reply_to := finish_mailbox("reply_to", reply_to, headers):
+            envelope["reply_to"] = reply_to
         if is_live:
             self._domains.require_verified(domain)
 
-        envelope = {"from": address, "to": [request.to]} | (
-            {"reply_to": reply_to} if reply_to else {}
-        )
         tags = journey.tags | request.tags | ({self._tenancy.tag: tenant} if tenant else {})
         state: State = "suppressed" if suppressed_for else "queued" if is_live else "recorded"
         send_id, messages = _new_send_id(), list[NewMessage]()
@@ -74,7 +90,7 @@ class Composer:
                     expires_at=due_at + journey.lifetime if journey.lifetime else None,
                     ended_at=None if state == "queued" else self._now,
                     email=_json(envelope | content | {"tags": pairs}),
-                    variables=_json(request.variables),
+                    variables=variables,
                 )
             )
         return messages

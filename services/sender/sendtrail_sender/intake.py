@@ -3,19 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from sendtrail import tenants
+from sendtrail.addresses import REFUSED_DOMAINS, domain_of
 from sendtrail.database import Database, database_time, transaction
 from sendtrail.rules import RuleBook
 from sendtrail.settings import Settings
-from sendtrail_sender import journeys, keys, messages, suppressions
-from sendtrail_sender.composing import Composer
+from sendtrail_sender import journeys, keys, messages, restoring, suppressions
+from sendtrail_sender.composing import Composer, Rendered
 from sendtrail_sender.domains import DomainBook
+from sendtrail_sender.journey import Journey
 from sendtrail_sender.journeys import Triggers
 from sendtrail_sender.messages import NewMessage
+from sendtrail_sender.own_suppressions import own_suppressions
 from sendtrail_sender.refusals import RefusedError
+from sendtrail_sender.render_queue import RenderJob
 from sendtrail_sender.request import SendRequest, read_request
 from sendtrail_sender.sends import Identity, Send, claim_sends, find_sends
 
-Answer = dict[str, Any] | RefusedError
+# A request that got a RenderJob, or None for want of room, is undecided and must be given again.
+Answer = dict[str, Any] | RefusedError | RenderJob | None
 
 _CONFLICT = "This idempotency_key was already used with a different payload."
 _MOST_RENDERED_BYTES = 32 * 1024 * 1024
@@ -25,6 +31,7 @@ class Submission(NamedTuple):
     key_digest: bytes
     body: bytes
     header_key: str | None
+    rendered: Rendered | None = None
 
 
 class Intake:
@@ -32,7 +39,10 @@ class Intake:
         self._tenant_tag = settings.tenant_tag
         self._rule_book = RuleBook(settings.tenant_tag)
         self._on_unverified_domain = on_unverified_domain
-        self._triggers = (0, Triggers([]))  # with the version of the rules that they belong to
+        self._refused_domains = REFUSED_DOMAINS if settings.mode == "live" else ()
+        self._version = 0  # of the rules that the next two belong to
+        self._triggers = Triggers([])
+        self._removed_tenants = set[str]()
 
     def decide(self, db: Database, submissions: Sequence[Submission]) -> list[Answer]:
         """Return each one's answer, once all that it promises is committed."""
@@ -40,13 +50,23 @@ class Intake:
             known_keys = keys.find_keys(db, (given.key_digest for given in submissions))
             read = [self._read(given, known_keys) for given in submissions]
             requests = {n: r for n, r in enumerate(read) if isinstance(r, SendRequest)}
-            sends = find_sends(db, {request.identity for request in requests.values()})
-            new = {n: request for n, request in requests.items() if request.identity not in sends}
-            firsts = self._accept(db, new, sends) if new else {}
+            asked = {i for r in requests.values() for i in (r.identity, r.literal_identity)}
+            is_catching_up = restoring.is_catching_up(db)
+            sends = find_sends(db, asked)
+            new = {n: request for n, request in requests.items() if not _first(request, sends)}
+            firsts: dict[int, Answer] = {
+                number: RefusedError("unavailable", restoring.CATCHING_UP)
+                for number, request in new.items()
+                if is_catching_up and request.key.mode == "live"
+            }
+            if new := {n: request for n, request in new.items() if n not in firsts}:
+                firsts |= self._accept(db, new, submissions, sends)
         return [
             request
             if isinstance(request, RefusedError)
-            else firsts.get(number) or _repeat(request, sends[request.identity])
+            else firsts[number]
+            if number in firsts
+            else _repeat(request, sends)
             for number, request in enumerate(read)
         ]
 
@@ -60,15 +80,21 @@ class Intake:
             return refusal
 
     def _accept(
-        self, db: Database, requests: dict[int, SendRequest], sends: dict[Identity, Send]
+        self,
+        db: Database,
+        requests: dict[int, SendRequest],
+        submissions: Sequence[Submission],
+        sends: dict[Identity, Send],
     ) -> dict[int, Answer]:
         """Answer the requests that are refused, or the first with their key. Add to `sends`."""
         rules = self._rule_book.current(db)
-        if self._triggers[0] != rules.version:
-            self._triggers = rules.version, Triggers(journeys.stored_journeys(db).values())
+        if self._version != rules.version:
+            self._triggers = Triggers(journeys.stored_journeys(db).values())
+            self._removed_tenants = {t.name for t in tenants.find(db).values() if t.removed}
+            self._version = rules.version
         domains = DomainBook(db, self._on_unverified_domain)
         composer = Composer(rules.tenancy, domains, database_time(db))
-        suppressed = suppressions.reasons_for(db, [r.recipient for r in requests.values()])
+        suppressed = _suppressed(db, requests)
 
         answers: dict[int, Answer] = {}
         drafts: dict[Identity, tuple[int, list[NewMessage]]] = {}
@@ -76,19 +102,21 @@ class Intake:
         for number, request in requests.items():
             if request.identity in drafts:
                 continue
+            if room < 0:
+                answers[number] = None
+                continue
             try:
-                if room < 0:
-                    raise RefusedError("unavailable", "Too much is waiting. Try again.")
-                is_live = request.key.mode == "live"
-                journey = self._triggers[1].find(
-                    request.trigger_key, request.tenant, is_live=is_live
-                )
-                composed = composer.compose(request, journey, suppressed.get(request.recipient))
+                journey = self._journey_for(request)
+                rendered = submissions[number].rendered
+                composed = composer.compose(request, journey, suppressed.get(number), rendered)
             except RefusedError as refusal:
                 answers[number] = refusal
                 continue
+            if isinstance(composed, RenderJob):
+                answers[number] = composed
+                continue
             room -= sum(len(message.email) + len(message.variables) for message in composed)
-            status = "suppressed" if request.recipient in suppressed else "queued"
+            status = "suppressed" if number in suppressed else "queued"
             drafts[request.identity] = number, composed
             sends[request.identity] = Send(request.fingerprint, status, [m.id for m in composed])
 
@@ -102,9 +130,43 @@ class Intake:
             answers[drafts[identity][0]] = {"status": send.status, "message_ids": send.message_ids}
         return answers
 
+    def _journey_for(self, request: SendRequest) -> Journey:
+        """Refuse here what only a new key is refused for."""
+        is_live = request.key.mode == "live"
+        if isinstance(request.to, RefusedError):
+            raise request.to
+        if is_live and (domain := domain_of(request.recipient)) in self._refused_domains:
+            message = f"Resend sends nothing to {domain}. For a trial, use delivered@resend.dev."
+            raise RefusedError("invalid_recipient", message)
+        # Removing a tenant waits for the rules lock that we hold, so no send slips in after it.
+        if request.tenant in self._removed_tenants:
+            raise RefusedError("tenant_removed", f"The tenant {request.tenant} was removed.")
+        return self._triggers.find(request.trigger_key, request.tenant, is_live=is_live)
 
-def _repeat(request: SendRequest, first: Send) -> Answer:
-    if request.fingerprint != first.fingerprint:
+
+def _suppressed(db: Database, requests: dict[int, SendRequest]) -> dict[int, str]:
+    """Return the reason for each request that is to be answered `suppressed`."""
+    reasons = suppressions.reasons_for(db, [r.recipient for r in requests.values()])
+    found = {n: r for n, r in requests.items() if r.recipient in reasons}
+    tests = {(r.recipient, r.tenant) for r in found.values() if r.key.mode == "test"}
+    own = own_suppressions(db, tests)
+    return {
+        number: reasons[request.recipient]
+        for number, request in found.items()
+        if request.key.mode == "live" or (request.recipient, request.tenant) in own
+    }
+
+
+def _first(request: SendRequest, sends: dict[Identity, Send]) -> Send | None:
+    return sends.get(request.literal_identity) or sends.get(request.identity)
+
+
+def _repeat(request: SendRequest, sends: dict[Identity, Send]) -> Answer:
+    first = _first(request, sends)
+    assert first
+    if first.fingerprint not in (request.fingerprint, request.literal_fingerprint):
+        if isinstance(request.to, RefusedError):
+            return request.to
         return RefusedError("idempotency_conflict", _CONFLICT)
     return {
         "status": "duplicate",

@@ -3,11 +3,12 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -21,19 +22,36 @@ from pydantic import (
     model_validator,
 )
 
-from sendtrail.addresses import is_mailbox
+from sendtrail.addresses import domain_of, is_mailbox, sendable
 from sendtrail.durations import parse_duration
 from sendtrail.errors import SendtrailError
+from sendtrail_sender.rendering import check_within_bounds
+from sendtrail_sender.senders import Header, is_template, mailbox_templates
 from sendtrail_sender.tags import check_tag_text
-from sendtrail_sender.templates import LONGEST, Part, check_template
+from sendtrail_sender.templates import Part, Parts
 
 MAX_STEPS = 20
 MAX_FILE_BYTES = 4 * 1024 * 1024
+# Templates and addresses are judged only when a journey is written. One that is stored must open
+# quickly, and whatever the rules have since become.
+_BEING_WRITTEN = "being written"
+_STEP_PARTS: tuple[Part, ...] = ("subject", "html", "text")
 
 
-def _mailbox(text: str) -> str:
-    if not is_mailbox(text := text.strip()):
+def _mailbox(text: str, info: ValidationInfo) -> str:
+    text = text.strip()
+    if info.context != _BEING_WRITTEN:
+        return text
+    header: Header = "reply_to" if info.field_name == "reply_to" else "from"
+    if "\0" in text or not (is_template(text) or is_mailbox(text)):
         raise ValueError(f"{text!r} is not an address such as Acme <hello@acme.example>")
+    templates = mailbox_templates(header, text)
+    for part, source in templates.items():
+        check_within_bounds(part, source)
+    if not is_template(address := templates.get(header, text)):
+        sendable(address)
+    elif header == "from" and not ("@" in address and is_mailbox(f"a@{domain_of(address)}")):
+        raise ValueError("its domain must be written out, as in {{ name }} <hello@acme.example>")
     return text
 
 
@@ -85,9 +103,10 @@ class Step(_Table):
     @field_validator("subject", "html", "text")
     @classmethod
     def _compiles(cls, source: str | None, info: ValidationInfo) -> str | None:
-        if source and "\0" in source:
-            raise ValueError("it holds a NUL character")
-        check_template("html" if info.field_name == "html" else "text", source or "")
+        if source and info.context == _BEING_WRITTEN:
+            if "\0" in source:
+                raise ValueError("it holds a NUL character")
+            check_within_bounds(cast(Part, info.field_name), source)
         return source
 
     @model_validator(mode="after")
@@ -101,8 +120,8 @@ class Step(_Table):
         return _delay(self.delay)
 
     @cached_property
-    def templates(self) -> dict[Part, str]:
-        return {part: source for part in LONGEST if (source := getattr(self, part))}
+    def templates(self) -> Parts:
+        return {part: source for part in _STEP_PARTS if (source := getattr(self, part))}
 
 
 class Journey(_Table):
@@ -143,9 +162,24 @@ class Journey(_Table):
             return own.address, own.reply_to
         return self.address, self.reply_to
 
+    def templates_for(self, tenant: str | None) -> list[Parts]:
+        """Return those of `from` and `reply_to`, and then those of each step."""
+        address, reply_to = self.sender_for(tenant)
+        headers = mailbox_templates("from", address) | mailbox_templates("reply_to", reply_to)
+        return [headers, *(step.templates for step in self.steps)]
+
     def variables(self) -> list[str]:
-        parts = (item for step in self.steps for item in step.templates.items())
-        return sorted({name for part, source in parts for name in check_template(part, source)})
+        parts = {
+            item
+            for tenant in (None, *self.senders)
+            for templates in self.templates_for(tenant)
+            for item in templates.items()
+        }
+        names = set[str]()
+        for part, source in parts:
+            with suppress(ValueError):  # A stored one that is at fault must still be listed.
+                names |= check_within_bounds(part, source)
+        return sorted(names)
 
     def as_written(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_none=True)
@@ -153,7 +187,7 @@ class Journey(_Table):
 
 def parse_journey(fields: Mapping[str, Any], where: str = "The journey") -> Journey:
     try:
-        return Journey.model_validate(fields)
+        return Journey.model_validate(fields, context=_BEING_WRITTEN)
     except ValidationError as invalid:
         lines = []
         for problem in invalid.errors():

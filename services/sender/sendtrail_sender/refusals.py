@@ -4,6 +4,7 @@ STATUSES = {
     "invalid_json": 400,
     "unauthorized": 401,
     "forbidden": 403,
+    "tenant_removed": 403,
     "journey_not_found": 404,
     "not_found": 404,
     "method_not_allowed": 405,

@@ -1,33 +1,41 @@
 """Reading a request to send, and the fingerprint that tells whether two are the same."""
 
 import hashlib
-from typing import Any
+import json
+import re
+from typing import Annotated, Any
 
 import msgspec
 
-from sendtrail.addresses import is_mailbox
+from sendtrail.addresses import sendable
 from sendtrail.text import normal_address
 from sendtrail_sender.keys import ApiKey
 from sendtrail_sender.refusals import RefusedError
+from sendtrail_sender.sends import Identity
 from sendtrail_sender.tags import check_tag_text, check_tags
 
 MAX_BODY_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_KEY_LENGTH = 256
 
+_NOT_AN_ADDRESS = "`to` must be one email address."
+_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*+)"')
+_TagValue = str | int | bool | None
+
 
 class _Tag(msgspec.Struct, forbid_unknown_fields=True):
     name: str
-    value: str
+    value: _TagValue
 
 
 class _Body(msgspec.Struct, forbid_unknown_fields=True):
     trigger_key: str
     to: Any = None
-    variables: dict[str, Any] | None = None
-    idempotency_key: str | None = None
-    tags: dict[str, str] | list[_Tag] | None = None
-    tenant: str | None = None
+    # PHP and Lua write an empty map as `[]`.
+    variables: dict[str, Any] | Annotated[list[Any], msgspec.Meta(max_length=0)] | None = None
+    idempotency_key: str | int | None = None
+    tags: dict[str, _TagValue] | list[_Tag] | None = None
+    tenant: str | int | None = None
 
 
 class SendRequest(msgspec.Struct, frozen=True):
@@ -35,44 +43,100 @@ class SendRequest(msgspec.Struct, frozen=True):
     idempotency_key: str
     tenant: str | None
     trigger_key: str
-    to: str
+    to: str | RefusedError  # Its refusal waits: the key may be from a time when it was taken.
     recipient: str  # the normal form of `to`
     variables: dict[str, Any]
     tags: dict[str, str]
     fingerprint: bytes
+    # Keys are kept for ever, and version 0.1.0 stored these two as the request spelled them.
+    literal_key: str
+    literal_fingerprint: bytes
 
     @property
-    def identity(self) -> tuple[str, str, str]:
+    def identity(self) -> Identity:
         return self.idempotency_key, self.key.mode, self.tenant or ""
+
+    @property
+    def literal_identity(self) -> Identity:
+        return self.literal_key, self.key.mode, self.tenant or ""
 
 
 _DECODER = msgspec.json.Decoder(_Body)
+_FIELDS = {name.replace("_", ""): name for name in _Body.__struct_fields__}
 
 
 def read_request(body: bytes, header_key: str | None, key: ApiKey, tenant_tag: str) -> SendRequest:
     try:
-        given = _DECODER.decode(body)
+        given = _decode(body)
     except (msgspec.ValidationError, RecursionError) as error:
         raise RefusedError("invalid_request", f"{str(error)[:300]}.") from None
     except ValueError as error:
         raise RefusedError("invalid_json", f"The body is not JSON in UTF-8: {error}.") from None
-    if key.tenant and given.tenant not in (None, key.tenant):
+    if key.tenant and _text(given.tenant) not in (None, key.tenant):
         raise RefusedError("forbidden", "The API key is bound to another tenant.")
-    tenant = key.tenant or given.tenant
+    tenant, variables = key.tenant or _text(given.tenant), given.variables or {}
+    assert isinstance(variables, dict)
     try:
         check_tag_text("-" if tenant is None else tenant, "`tenant`")
-        idempotency_key = _idempotency_key(given.idempotency_key, header_key)
+        idempotency_key = _idempotency_key(in_body := _text(given.idempotency_key), header_key)
         check_tags(tags := _tags(given.tags), tenant_tag)
-        variables = _canonical(given.variables or {}, MAX_DEPTH)
+        canonical = _canonical(variables, MAX_DEPTH)
     except ValueError as error:
         raise RefusedError("invalid_request", f"The request is not valid: {error}.") from None
-    if not (isinstance(given.to, str) and is_mailbox(to := given.to.strip())):
-        raise RefusedError("invalid_recipient", "`to` must be one email address.")
-    recipient, trigger_key = normal_address(to), given.trigger_key[:200]
+    written, trigger_key = _one_address(given.to), given.trigger_key[:200]
+    recipient = normal_address(written)
+    literal = written.rpartition("<")[2].partition(">")[0].strip().lower()
+    fingerprints = {
+        address: _fingerprint(trigger_key, address, canonical, tags)
+        for address in {recipient, literal}
+    }
     return SendRequest(
-        *(key, idempotency_key, tenant, trigger_key, to, recipient, given.variables or {}, tags),
-        _fingerprint(trigger_key, recipient, variables, tags),
+        *(key, idempotency_key, tenant, trigger_key, _sendable(written), recipient),
+        *(variables, tags, fingerprints[recipient]),
+        literal_key=in_body or header_key or "",
+        literal_fingerprint=fingerprints[literal],
     )
+
+
+def _decode(body: bytes) -> _Body:
+    if (encoding := json.detect_encoding(body)) != "utf-8":  # It has a byte order mark, say.
+        body = body.decode(encoding).encode()
+    try:
+        return _DECODER.decode(body)
+    except msgspec.ValidationError:
+        if not isinstance(fields := msgspec.json.decode(body), dict):
+            raise
+    # Serialisers write `triggerKey` or `TriggerKey`, and null for each field that is not set.
+    named = [
+        (_FIELDS.get(name.replace("_", "").lower(), name), value)
+        for name, value in fields.items()
+        if value is not None
+    ]
+    if len(dict(named)) < len(named):
+        raise msgspec.ValidationError("A field is given twice, in two spellings")
+    return msgspec.convert(dict(named), _Body)
+
+
+def _text(value: _TagValue) -> str | None:
+    """Go writes an empty string for a field that is not set."""
+    if value is None or isinstance(value, str):
+        return value or None
+    return json.dumps(value)
+
+
+def _one_address(to: object) -> str:
+    """Resend's own clients put even one address in a list."""
+    match to:
+        case str(address) | [str(address)]:
+            return address.strip()
+    raise RefusedError("invalid_recipient", _NOT_AN_ADDRESS)
+
+
+def _sendable(to: str) -> str | RefusedError:
+    try:
+        return sendable(to)
+    except ValueError as error:
+        return RefusedError("invalid_recipient", f"{_NOT_AN_ADDRESS} {error}")
 
 
 def _fingerprint(*payload: object) -> bytes:
@@ -81,9 +145,12 @@ def _fingerprint(*payload: object) -> bytes:
 
 
 def _idempotency_key(in_body: str | None, in_header: str | None) -> str:
-    if None not in (in_body, in_header) and in_body != in_header:
+    unquoted = in_header
+    if quoted := _QUOTED.fullmatch(in_header or ""):  # as the IETF's draft writes the header
+        unquoted = re.sub(r"\\(.)", r"\1", quoted[1])
+    if in_body and in_header and in_body not in (in_header, unquoted):
         raise ValueError("`idempotency_key` and the Idempotency-Key header differ")
-    key = in_body or in_header or ""
+    key = in_body or unquoted or ""
     if not key.strip():
         raise ValueError("`idempotency_key` is required")
     if len(key) > MAX_KEY_LENGTH or not key.isprintable():
@@ -91,12 +158,11 @@ def _idempotency_key(in_body: str | None, in_header: str | None) -> str:
     return key
 
 
-def _tags(given: dict[str, str] | list[_Tag] | None) -> dict[str, str]:
-    if not isinstance(given, list):
-        return given or {}
-    if len(tags := {tag.name: tag.value for tag in given}) < len(given):
+def _tags(given: dict[str, _TagValue] | list[_Tag] | None) -> dict[str, str]:
+    tags = {tag.name: tag.value for tag in given} if isinstance(given, list) else given or {}
+    if len(tags) < len(given or ()):
         raise ValueError("a tag is given twice")
-    return tags
+    return {name: _text(value) or "" for name, value in tags.items() if value is not None}
 
 
 def _canonical(value: Any, depth_left: int) -> Any:

@@ -11,7 +11,8 @@ from sendtrail_ops.search import parse_tags
 from sendtrail_sender.journey import Journey, parse_journey
 from sendtrail_sender.journeys import LOCK_REASONS, Stored, apply_journey, stored_journeys
 from sendtrail_sender.refusals import RefusedError
-from sendtrail_sender.templates import render, template_variables
+from sendtrail_sender.rendering import render_within_bounds
+from sendtrail_sender.templates import Parts
 
 routes = Routes()
 
@@ -66,15 +67,12 @@ def save(visit: Visit) -> Done:
 
 
 def _editor(visit: Visit, form: Form, *, error: str | None = None, complain: bool = True) -> Page:
-    previews, preview_error = [], None
+    previews, preview_error = list[Parts](), None
     try:
         journey = _journey_in(form)
         form["sample"] = _sample(journey, form["sample"])
-        variables = template_variables(json.loads(form["sample"]))
-        previews = [
-            {part: render(part, source, variables) for part, source in step.templates.items()}
-            for step in journey.steps
-        ]
+        variables = json.loads(form["sample"])
+        previews = render_within_bounds(journey.templates_for(None), variables)[1:]
     except (RefusedError, SendtrailError) as fault:
         preview_error = str(fault) if complain else None
     stored = stored_journeys(visit.db, form["id"]).get(form["id"]) if form["version"] else None
