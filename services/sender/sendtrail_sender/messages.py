@@ -6,7 +6,7 @@ another.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import msgspec
 
@@ -148,46 +148,6 @@ def expire(db: Database) -> int:
         WHERE state IN ('queued', 'held') AND expires_at <= now() LIMIT %s
     """
     return _end(db, query, [], "expired", "expires_after")
-
-
-def drop_contents(db: Database, kept_for: timedelta) -> None:
-    with transaction(db):
-        db.execute(
-            """
-            UPDATE sendtrail.outgoing SET email = NULL, variables = NULL WHERE ctid = ANY(ARRAY(
-                SELECT ctid FROM sendtrail.outgoing
-                WHERE ended_at < now() - %s AND email IS NOT NULL
-                LIMIT %s FOR UPDATE SKIP LOCKED))
-            """,
-            [kept_for, _AT_ONCE],
-        )
-        # Of an unknown one they are kept for sending it again, as long as that can be done.
-        db.execute("""
-            UPDATE sendtrail.outgoing SET email = NULL, variables = NULL WHERE ctid = ANY(ARRAY(
-                SELECT ctid FROM sendtrail.outgoing
-                WHERE state = 'unknown' AND expires_at < now() AND email IS NOT NULL
-                FOR UPDATE SKIP LOCKED))
-        """)
-
-
-def count_to(db: Database, recipient: str) -> int:
-    return db.execute("SELECT FROM sendtrail.outgoing WHERE recipient = %s", [recipient]).rowcount
-
-
-def erase_recipient(db: Database, recipient: str) -> tuple[int, int]:
-    """Delete a person's messages. Return how many, and how many stay until their batch is done."""
-    query = "DELETE FROM sendtrail.outgoing WHERE recipient = %s AND state <> 'sending'"
-    return db.execute(query, [recipient]).rowcount, count_to(db, recipient)
-
-
-def drop_contents_naming(db: Database, address: str) -> None:
-    """Drop early what others' ended messages say of an address."""
-    query = """
-        UPDATE sendtrail.outgoing SET email = NULL, variables = NULL
-        WHERE ended_at IS NOT NULL AND email IS NOT NULL
-          AND strpos(lower(email || variables), lower(%s)) > 0
-    """
-    db.execute(query, [address])
 
 
 def _end(db: Database, query: str, values: list[object], to: State, reason: str) -> int:

@@ -17,6 +17,7 @@ from sendtrail_sender import batches, holds, messages, metrics
 from sendtrail_sender.api import Api
 from sendtrail_sender.backlog import COUNTED, read_backlog
 from sendtrail_sender.dispatcher import Dispatcher
+from sendtrail_sender.forgetting import Retention
 from sendtrail_sender.intake import Intake
 from sendtrail_sender.list_reading import ListReader, Signals
 from sendtrail_sender.listening import Listener
@@ -28,13 +29,14 @@ class _Upkeep:
     def __init__(self, db: Database, _sleep: Sleep, settings: Settings) -> None:
         self._db = db
         self._settings = settings
+        self._forget = Retention(settings)
         self._measure = Chore(self._set_gauges)
 
     def turn(self) -> float:
         if unknown := batches.give_up_overdue(self._db, batches.credential_of(self._settings)):
             log.error("messages_unknown", count=unknown)
         metrics.count_moved("expired", messages.expire(self._db))
-        messages.drop_contents(self._db, self._settings.content_retention)
+        self._forget(self._db)
         self._measure()
         return 1
 
