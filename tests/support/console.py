@@ -34,8 +34,9 @@ class Scene:
         [self.message_id] = app.send(to=IDA, idempotency_key="password-reset-1042", **request)
         app.send(app.new_key("test", name="Staging"), to=IDA, **request)
         app.send(to="bounced@resend.dev", **request)
-        app.send(to="markup@mail.example", variables=dict.fromkeys(VARIABLES, MARKUP))
-        app.await_state([self.message_id], "sent")
+        markup = app.send(to="markup@mail.example", variables=dict.fromkeys(VARIABLES, MARKUP))
+        app.await_state([self.message_id, *markup], "sent")
+        resend.await_first_tries()
         self.email_id = app.get(self.message_id)[1]["email_id"]
         click = {"link": f"https://user:pass@acme.example/{SECRET_PATH}"}
         self.click = email_event("clicked", email_id=self.email_id, to=[IDA], click=click)
