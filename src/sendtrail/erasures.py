@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from sendtrail.database import Database
+from sendtrail.database import Database, transaction
 
 
 def note_erasure(db: Database, address: str) -> None:
@@ -27,9 +27,14 @@ def erased_among(db: Database, addresses: Iterable[str]) -> dict[str, datetime]:
     """Return when each of these was erased, if it was. What happened until then stays erased."""
     if not (asked := list(set(addresses))):
         return {}
+    # `address_digest` is spelt out: a call for each address would slow the router.
     query = """
         SELECT address, max(erased_at)
-        FROM unnest(%b::text[]) AS address, unnest(sendtrail.address_digests(address)) AS digest
+        FROM sendtrail.erasure_key, unnest(%b::text[]) AS address, unnest(
+            CASE WHEN strpos(address, 'xn--') > 0 THEN sendtrail.address_digests(address)
+            ELSE ARRAY['erased:' || encode(sha256(key || convert_to(address, 'UTF8')), 'hex')] END
+        ) AS digest
         JOIN sendtrail.erasures USING (digest) GROUP BY address
     """
-    return dict(db.execute(query, [asked]).fetchall())
+    with transaction(db):  # in which Postgres does not stop to compile the query
+        return dict(db.execute(query, [asked]).fetchall())

@@ -39,6 +39,10 @@ _MORE_HOST = re.compile(
 )
 _ALONE = re.compile(r"\w[^=/?]*@[^_]+\.(?:[^\W\d_]+|(?i:xn--)[\w-]+)")
 JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+# Nearly every recipient and Message-ID: it has one reading, which is its normal form.
+_PLAIN_TOKEN = re.compile(
+    r'"<?([a-z0-9][a-z0-9._+-]{0,63}@(?:[a-z0-9-]{1,63}\.){1,3}[a-z]{2,9})>?"'
+)
 # What LIKE cannot see through: an escaped letter, digit or invisible character.
 _ESCAPED_LETTER = (
     r"(%(25)*|u00|&#x0*)(3[0-9]|[46][1-9a-f]|[57][0-9a])"
@@ -83,7 +87,10 @@ def addresses_in_text(text: str, *, loosely: bool = False) -> set[str]:
 def addresses_in_json(document: str) -> set[str]:
     found: set[str] = set()
     for token in filter(_AT.search, JSON_STRING.findall(document)):
-        found |= (_in_token if len(token) < 200 else _in_token.__wrapped__)(token)
+        if plain := _PLAIN_TOKEN.fullmatch(token):
+            found.add(plain[1])
+        else:
+            found |= (_in_token if len(token) < 200 else _in_token.__wrapped__)(token)
     return found
 
 
