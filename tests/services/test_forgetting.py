@@ -3,6 +3,7 @@
 import json
 import runpy
 import threading
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -18,6 +19,7 @@ from sendtrail_archiver import forgetting, store
 from sendtrail_ops import activity, erasure
 from sendtrail_sender import sends, suppressions
 from sendtrail_sender.forgetting import Retention
+from tests.support.sender import Application
 from tests.support.spellings import IDA, KIM, OTHERS, SPELLINGS
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_body, email_event, raw_event, webhook
@@ -175,3 +177,18 @@ def test_the_upgrade_deletes_the_notes_of_events_that_are_gone(db):
     [script] = MIGRATIONS.glob("*_notes_of_forgotten_events.py")
     runpy.run_path(str(script))["migrate"](db)
     assert column(db, "SELECT event_id FROM sendtrail.strays ORDER BY 1") == [archived, "under-way"]
+
+
+@pytest.mark.slow
+def test_a_retry_is_a_duplicate_after_erasure_and_after_retention(deployment, resend):
+    deployment.start("sender")
+    with closing(Application(deployment, resend)) as app:
+        bodies = [app.body(to=to, idempotency_key=f"welcome-{to}") for to in (IDA, BO)]
+        app.await_state([app.post(body)[1]["message_ids"][0] for body in bodies], "sent")
+        deployment.report("events", "erase", IDA, "--yes")
+        deployment.stop("sender")
+        deployment.start("sender", SENDTRAIL_ARCHIVE_RETENTION="0.1s")
+        wait_for(lambda: not deployment.sql("SELECT id FROM sendtrail.outgoing"))
+        assert [app.post(body)[1]["status"] for body in bodies] == ["duplicate"] * 2
+    assert "@" not in str(deployment.sql("SELECT idempotency_key FROM sendtrail.sends"))
+    assert deployment.sql("SELECT id FROM sendtrail.outgoing") == []
