@@ -47,7 +47,7 @@ def on_server(servers, *statements):
 
 def ensure_template(servers):
     """Return the name of a database that has today's migrations."""
-    scripts = b"".join(script.read_bytes() for script in sorted(MIGRATIONS.glob("[0-9]*")))
+    scripts = b"".join(s.name.encode() + s.read_bytes() for s in sorted(MIGRATIONS.glob("[0-9]*")))
     name, url = f"template_{hashlib.sha256(scripts).hexdigest()[:12]}", "SENDTRAIL_DATABASE_URL"
     with psycopg.connect(servers[url], autocommit=True) as db:
         db.execute("SELECT pg_advisory_lock(1)")
