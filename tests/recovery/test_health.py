@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from sendtrail.database import connect
-from sendtrail.disks import Disk
+from sendtrail.disks import STORES, Disk
 from sendtrail.service import console_url, webhook_url
 from sendtrail.settings import Settings
 from sendtrail_ops.health import check_disks, judge_disk
@@ -183,8 +183,16 @@ def test_a_disk_is_judged_by_what_is_free(size, free, result):
 
 
 def test_a_disk_that_cannot_be_seen_is_unknown_and_has_no_metric(tmp_path):
-    (tmp_path / "kafka").mkdir()
-    settings = Settings.parse({"SENDTRAIL_STACK_DIR": str(tmp_path)})
+    for store in STORES:
+        (tmp_path / "live" / store).mkdir(parents=True)
+    # As `up` starts a service, after the database has moved elsewhere. Nothing connects.
+    settings = Settings.parse(
+        {
+            "SENDTRAIL_DATA_DIR": str(tmp_path),
+            "SENDTRAIL_KAFKA_BOOTSTRAP_SERVERS": "127.0.0.1:8720",
+            "SENDTRAIL_DATABASE_URL": "postgresql://db.example/sendtrail",
+        }
+    )
     seen, unseen = check_disks(settings)
     assert ("of Kafka has" in seen.detail, seen.result != "unknown") == (True, True)
     assert ("of Postgres cannot" in unseen.detail, unseen.result) == (True, "unknown")
