@@ -6,8 +6,11 @@ import re
 from collections import Counter
 from datetime import UTC, datetime
 
+from sendtrail.database import connect
 from sendtrail.formats import decode_record
 from sendtrail.scanning import scan
+from sendtrail_sender.sends import find_sends
+from sendtrail_sender.tags import MESSAGE_TAG
 from tests.chaos.rig import SLO, patiently
 
 _ALARM = re.compile(r'Traceback|"(log_truncated|records_lost|topic_replaced|topic_refused)"')
@@ -123,5 +126,17 @@ def _in_mail(rig, ledger):
         "sent twice": [key for key, count in emails.items() if count > 1],
         "accepted but not sent": ledger.accepted.keys() - ledger.written_off - emails.keys(),
         "sent but never accepted": emails.keys() - ledger.accepted.keys() - ledger.written_off,
+        "sent under a key that is forgotten": _forgotten_keys(rig.app.mail(), rig.deployment),
         "message not known to be sent": rig.deployment.sql(query),
     }
+
+
+def _forgotten_keys(emails, deployment):
+    """A restore may lose mail that had not left, but never the key of mail that had."""
+    sent = {}
+    for email in emails:
+        tags = {tag["name"]: tag["value"] for tag in email["tags"]}
+        sent[email["to"][0].partition("@")[0], "live", tags["tenant_id"]] = [tags[MESSAGE_TAG]]
+    with connect(deployment.settings) as db:
+        stored = {key: send.message_ids for key, send in find_sends(db, sent).items()}
+    return [identity[0] for identity, ids in sent.items() if stored.get(identity) != ids]

@@ -13,6 +13,7 @@ from sendtrail_ops.repair.examining import examine
 from sendtrail_ops.repair.mending import mend
 from sendtrail_ops.services import PIPELINE
 from sendtrail_sender.restoring import is_catching_up
+from tests.chaos.checker import _forgotten_keys
 from tests.support.backups import back_up, restore
 from tests.support.deployment import FAULTY_ROUTER
 from tests.support.sender import Application
@@ -215,3 +216,31 @@ def test_mail_that_left_after_the_backup_is_not_sent_again(deployment, resend, t
         deployment.report("messages", "resolve", "--as", "resend", *stayed)
         app.await_state(stayed, "sent")
         assert sorted(app.sent_ids()) == sorted(left + stayed)
+
+
+def test_a_key_whose_mail_left_after_the_backup_is_still_a_duplicate(deployment, resend, tmp_path):
+    deployment.start("gateway", "sender")
+    with closing(Application(deployment, resend)) as app:
+        back_up(deployment, backup := tmp_path / "backup")
+        body = app.body(idempotency_key="order-1", to="order-1@mail.example", tenant="acme")
+        app.await_state(ids := app.post(body)[1]["message_ids"], "sent")
+        resend.await_first_tries()
+        deployment.stop("sender")
+        restore(deployment, backup)
+        app.db = connect(deployment.settings)
+        assert _forgotten_keys(app.mail(), deployment) == ["order-1"]
+        deployment.report("repair", "--yes")
+
+        deployment.start("sender")
+        answer = wait_for(lambda: (said := app.post(body))[0] != 503 and said[1])
+        assert (answer["status"], answer["message_ids"]) == ("duplicate", ids)
+        assert app.outcome(body | {"to": "bo@mail.example"}) == (409, "idempotency_conflict")
+        assert not _forgotten_keys(app.mail(), deployment)
+
+        app.db.execute("INSERT INTO sendtrail.restore VALUES (true, now() + interval '1 day')")
+        assert app.outcome(app.body()) == (503, "unavailable")
+        assert app.outcome(body) == (202, "duplicate")
+        app.db.execute("UPDATE sendtrail.restore SET repaired_at = now()")
+        wait_for(lambda: not is_catching_up(app.db))
+        app.await_state(later := app.send(), "sent")
+        assert app.sent_ids() == ids + later

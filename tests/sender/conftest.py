@@ -2,7 +2,9 @@ from contextlib import closing
 
 import pytest
 
+from sendtrail.database import connect
 from sendtrail_sandbox.model import Domain
+from tests.sender.stores import Stores
 from tests.support.deployment import Deployment
 from tests.support.resend import Resend
 from tests.support.sender import Application
@@ -28,3 +30,16 @@ def shared(servers, tmp_path_factory):
         deployment.start("sender")
         with closing(Application(deployment, resend)) as application:
             yield application
+
+
+@pytest.fixture(scope="package")
+def idle(servers, tmp_path_factory):
+    with closing(Deployment.installed(servers, tmp_path_factory.mktemp("idle"))) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def stores(idle):
+    """Empty, with no service running."""
+    with connect(idle.settings) as db:
+        yield Stores(idle, db)

@@ -40,7 +40,7 @@ def test_a_thousand_tenants_all_have_a_turn_in_each_round_and_a_newcomer_at_once
     stores.db.execute("""
         INSERT INTO sendtrail.outgoing (created_at, due_at, step, id, mode, tenant, idempotency_key,
                                         journey_id, recipient, domain, state, email)
-        SELECT now(), now(), 1, n || '_1', 'live', n % 1000, n, 'reset', 'a@b.c', 'b.c', 'queued', ''
+        SELECT now(), now(), 1, n || '_1', 'live', n % 1000, n, 'j', 'a@b.c', 'b.c', 'queued', ''
         FROM generate_series(1, 4000) AS n
     """)
     left = [message_id for _ in range(10) for message_id in stores.next_ids()]

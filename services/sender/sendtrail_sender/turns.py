@@ -98,7 +98,9 @@ class Turns:
             tenant: self._queues[tenant].merge({queue: ends[queue] for queue in line})
             for tenant, line in lines.items()
         }
-        return dict(self._tenants.merge(offers)[:_OFFERED])
+        in_turn = self._tenants.merge(offers)[:_OFFERED]
+        # The first decides the kind of batch, and its queue fills the room that others cannot use.
+        return dict(in_turn + ends[in_turn[0][1]][:MOST_EMAILS]) if in_turn else {}
 
     def charge(self, queues: Iterable[Queue], room_each: float = 1) -> None:
         """Count messages of the last offer as served, given the queue of each."""
