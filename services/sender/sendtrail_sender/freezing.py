@@ -8,7 +8,7 @@ from itertools import accumulate
 import msgspec
 
 from sendtrail.database import Database, database_time
-from sendtrail_sender import batches, holds, messages, metrics, obstacles, restoring
+from sendtrail_sender import batches, holds, messages, metrics, obstacles, restoring, suppressions
 from sendtrail_sender.batches import Batch
 from sendtrail_sender.sends import Send, find_sends
 from sendtrail_sender.states import State
@@ -88,6 +88,8 @@ class Freezer:
 
     def _ready_candidates(self, db: Database) -> list[_Candidate]:
         """Check due messages for the last time, and set aside those that may not go."""
+        while suppressions.respell_some(db):  # The version before may still be at work beside us.
+            pass
         offered = self._turns.offer(db)
         set_aside: dict[tuple[State, str], dict[str, Queue]] = defaultdict(dict)
         ready: dict[str, _Candidate] = {}
