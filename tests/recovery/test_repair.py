@@ -237,6 +237,7 @@ def test_a_key_whose_mail_left_after_the_backup_is_still_a_duplicate(deployment,
         assert app.outcome(body | {"to": "bo@mail.example"}) == (409, "idempotency_conflict")
         assert not _forgotten_keys(app.mail(), deployment)
 
+        wait_for(lambda: not is_catching_up(app.db))
         app.db.execute("INSERT INTO sendtrail.restore VALUES (true, now() + interval '1 day')")
         assert app.outcome(app.body()) == (503, "unavailable")
         assert app.outcome(body) == (202, "duplicate")

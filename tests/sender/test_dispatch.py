@@ -18,9 +18,17 @@ def backlog(app, count, **fields):
     return ids
 
 
+def one_that_resend_refuses(app):
+    """The API lets no such address in, so it is put there afterwards."""
+    ids = backlog(app, 1, to="ida@refused.example")
+    query = "UPDATE sendtrail.outgoing SET email = replace(email, %s, %s) WHERE id = ANY(%s)"
+    app.db.execute(query, ["refused.example", "example.com", ids])
+    return ids
+
+
 def test_a_backlog_goes_in_batches_and_one_bad_address_fails_alone(app):
     app.resend.switch(refuses_example_com=True)
-    good, bad = backlog(app, 249), backlog(app, 1, to="ida@example.com")
+    good, bad = backlog(app, 249), one_that_resend_refuses(app)
     holds.resume(app.db, "all")
     app.await_state(good, "sent")
     wait_for(lambda: app.states(bad)[0][0] == "failed")
@@ -34,7 +42,7 @@ def test_a_backlog_goes_in_batches_and_one_bad_address_fails_alone(app):
 
 def test_if_resend_refuses_a_whole_batch_halving_finds_the_one_at_fault(app):
     app.resend.switch(refuses_example_com=True, permissive_batches=False)
-    good, bad = backlog(app, 39), backlog(app, 1, to="ida@example.com")
+    good, bad = backlog(app, 39), one_that_resend_refuses(app)
     holds.resume(app.db, "all")
     app.await_state(good, "sent")
     wait_for(lambda: app.states(bad)[0][0] == "failed")

@@ -23,7 +23,8 @@ FAULTS = {"lose_answers": 0.1, "fail_sends": 0.03, "latency": 0.2}
 class Storm:
     def __init__(self, app):
         self.app, self.deployment = app, app.deployment
-        self.ports = {name: free_ports().gateway for name in ("sender.1", "sender.2")}
+        # Not a block's gateway port, which a replica may get for its metrics while these are free.
+        self.ports = {name: free_ports().sender for name in ("sender.1", "sender.2")}
         self.answers = {}
         self.kills = self.lost_answers = 0
         self._dice = random.Random(1)
