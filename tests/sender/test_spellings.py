@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sendtrail.database import connect
+from sendtrail.erasures import erased_among
 from sendtrail.migrations import MIGRATIONS, migrate
 from sendtrail_ops.search import resolve
 from sendtrail_sender import messages, respelling, suppressions
@@ -129,6 +130,7 @@ def test_who_was_erased_in_unicode_stays_erased_and_suppressed(blank, old):
 
     migrate(blank.settings)
 
+    assert erased_among(old, [KIM, twice, "bo@xn--bcher-kva.example"]).keys() == {KIM, twice}
     assert reasons_for(old, [KIM, twice, lifted]) == {KIM: "complaint", twice: "bounce"}
     suppressions.record(old, [News(KIM, NOW + timedelta(seconds=1), "bounce")])
     erase_as_before(old, KIM)
@@ -150,6 +152,11 @@ def test_what_the_old_services_write_after_the_migration_is_not_missed(deploymen
         assert len(reasons_for(db, [KIM, "josé@x.example"])) == 2
         respelling.catch_up(db)
         assert_respelled(db)
+
+
+def test_an_unsuppressed_address_leaves_in_punycode_with_its_name(shared):
+    shared.await_state(shared.send(to="Åsa <\u200bAsa@bücher.example>"), "sent")
+    assert len(shared.mail("Åsa <Asa@xn--bcher-kva.example>")) == 1
 
 
 def test_postgres_decodes_punycode_as_python_does(shared):

@@ -20,10 +20,6 @@ _TIMES = ("accepted_at", "sent_at", "delayed_at", "ended_at", "answered_at", "di
 
 
 def respell_all(db: Database) -> None:
-    more = True
-    while more:
-        with messages.changing(db):
-            more = suppressions.respell_some(db)
     _respell_sending_domains(db)
     _respell_since(db, datetime.min.replace(tzinfo=UTC))
 
@@ -40,6 +36,10 @@ def catch_up(db: Database) -> None:
 
 
 def _respell_since(db: Database, since: datetime) -> None:
+    more = True
+    while more:  # These come first, so that no message is respelled past its suppression.
+        with messages.changing(db):
+            more = suppressions.respell_some(db)
     first_id = f"stm_{max(0, int(since.timestamp() * 1000)):012x}"  # Ids begin with the time.
     _walk(db, "outgoing", "id", first_id, "id", "recipient || ' ' || domain", _respell_message)
     recipients = "array_to_string(recipients, ' ')"
