@@ -24,7 +24,7 @@ class Storm:
     def __init__(self, app):
         self.app, self.deployment = app, app.deployment
         # Not a block's gateway port, which a replica may get for its metrics while these are free.
-        self.ports = {name: free_ports().sender for name in ("sender.1", "sender.2")}
+        self.ports = {name: free_ports().kafka for name in ("sender.1", "sender.2")}
         self.answers = {}
         self.kills = self.lost_answers = 0
         self._dice = random.Random(1)
