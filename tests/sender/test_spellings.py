@@ -154,6 +154,12 @@ def test_what_the_old_services_write_after_the_migration_is_not_missed(deploymen
         assert_respelled(db)
 
 
+def test_mail_does_not_leave_past_a_suppression_that_an_old_service_has_just_written(shared):
+    suppress_as_before(shared.db, "late@bücher.example", "complaint")
+    _, answer = shared.post(shared.body(to="late@xn--bcher-kva.example"))
+    shared.await_state(answer["message_ids"], "suppressed", "complaint")
+
+
 def test_an_unsuppressed_address_leaves_in_punycode_with_its_name(shared):
     shared.await_state(shared.send(to="Åsa <\u200bAsa@bücher.example>"), "sent")
     assert len(shared.mail("Åsa <Asa@xn--bcher-kva.example>")) == 1
