@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 
+import psutil
 import pytest
 
 from sendtrail import tenants
@@ -52,6 +53,17 @@ def test_a_caller_who_overruns_again_and_again_holds_up_nobody(shared):
             stop.set()
     assert set(outcomes) == {(422, "template_error")}
     assert shared.outcome(body(3), hostile) == (202, "queued")
+
+
+@pytest.mark.parametrize("html", ["{{ a | replace('x', a) }}", "{{ absent }}"])
+def test_refused_requests_leave_no_memory_behind(shared, html):
+    trigger = shared.journey(steps=[STEP | {"html": html}])["id"]
+    sender = psutil.Process(shared.deployment.process("sender").pid)
+    before = sender.memory_info().rss
+    for _ in range(100):
+        variables = VARIABLES | {"a": unique() + "x" * 250_000}
+        assert shared.post(shared.body(trigger_key=trigger, variables=variables))[0] == 422
+    assert sender.memory_info().rss - before < 20e6
 
 
 def test_mail_rendered_in_a_process_is_sent_once_and_its_duplicate_is_not_rendered(shared):

@@ -77,7 +77,7 @@ class Intake:
             key = keys.authorise(known_keys.get(given.key_digest), "email:send")
             return read_request(given.body, given.header_key, key, self._tenant_tag)
         except RefusedError as refusal:
-            return refusal
+            return refusal.detached()
 
     def _accept(
         self,
@@ -110,7 +110,7 @@ class Intake:
                 rendered = submissions[number].rendered
                 composed = composer.compose(request, journey, suppressed.get(number), rendered)
             except RefusedError as refusal:
-                answers[number] = refusal
+                answers[number] = refusal.detached()
                 continue
             if isinstance(composed, RenderJob):
                 answers[number] = composed
@@ -134,7 +134,7 @@ class Intake:
         """Refuse here what only a new key is refused for."""
         is_live = request.key.mode == "live"
         if isinstance(request.to, RefusedError):
-            raise request.to
+            raise request.to.detached()
         if is_live and (domain := domain_of(request.recipient)) in self._refused_domains:
             message = f"Resend sends nothing to {domain}. For a trial, use delivered@resend.dev."
             raise RefusedError("invalid_recipient", message)

@@ -28,3 +28,7 @@ class RefusedError(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code, self.status = code, STATUSES[code]
+
+    def detached(self) -> "RefusedError":
+        """Return a copy to keep. A traceback would tie whole requests into a reference cycle."""
+        return RefusedError(self.code, str(self))

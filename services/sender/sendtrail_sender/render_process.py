@@ -29,6 +29,13 @@ class OverrunError(RefusedError):
         super().__init__("template_error", f"The template cannot be rendered. {cause}")
 
 
+_ERRORS: dict[str, type[Exception]] = {
+    "refused": RefusedError,
+    "fault": ValueError,
+    "overrun": OverrunError,
+}
+
+
 class RenderProcess:
     """Starts when it is first needed, and again after it was ended. It does one job at a time."""
 
@@ -47,15 +54,15 @@ class RenderProcess:
             if not (self._child and self._child.process.poll() is None):
                 self._child = _Child()
             try:
-                answer = self._child.ask(job)
+                kind, answer = self._child.ask(job)
             except (EOFError, OSError, psutil.Error):
                 self._child.end()
                 raise RefusedError("unavailable", "Rendering was cut short. Try again.") from None
             except BaseException:
                 self._child.end()
                 raise
-        if isinstance(answer, Exception):
-            raise answer
+        if kind != "done":
+            raise _ERRORS[kind](*answer)
         return answer
 
 
@@ -70,7 +77,7 @@ class _Child:
             )
         self.end = weakref.finalize(self, _end, self.process, self._pipe)
 
-    def ask(self, job: object) -> object:
+    def ask(self, job: object) -> tuple[str, Any]:
         """The child stops itself, except inside one long call of C, or where rlimits do nothing."""
         watched, started = psutil.Process(self.process.pid), time.monotonic()
         allowed = sum(watched.cpu_times()[:2]) + _COMPILE_SECONDS + _RENDER_SECONDS + 1
@@ -83,11 +90,9 @@ class _Child:
             if time.monotonic() - started > _PATIENCE_SECONDS:
                 raise TimeoutError
         kind, answer = self._pipe.recv()
-        if kind == "overrun":
-            if answer == _TOO_BIG:
-                self.end()  # Python may keep the memory.
-            return OverrunError(answer)
-        return RefusedError(*answer) if kind == "refused" else answer
+        if watched.memory_info().rss > _MOST_BYTES / 2:
+            self.end()  # What it has kept must not count against the next job.
+        return kind, answer
 
 
 def _end(process: subprocess.Popen[bytes], pipe: Connection) -> None:
@@ -124,11 +129,11 @@ def _do(task: str, *arguments: Any) -> tuple[str, object]:
     except RefusedError as refusal:
         return "refused", (refusal.code, str(refusal))
     except ValueError as fault:
-        return "done", ValueError(str(fault))
+        return "fault", [str(fault)]
     except _TimeIsUp:
-        return "overrun", _TOO_SLOW
+        return "overrun", [_TOO_SLOW]
     except MemoryError:
-        return "overrun", _TOO_BIG
+        return "overrun", [_TOO_BIG]
 
 
 def _serve() -> None:

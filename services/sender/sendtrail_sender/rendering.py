@@ -16,9 +16,9 @@ from jinja2 import TemplateSyntaxError, nodes
 from sendtrail_sender.markup import as_jinja
 from sendtrail_sender.refusals import RefusedError
 from sendtrail_sender.render_process import RenderProcess
-from sendtrail_sender.templates import Part, Parts, check_template, parse, render_all
+from sendtrail_sender.templates import Part, Parts, check_template, compile_all, parse, render_all
 
-_IN_PLACE_SECONDS = 0.002
+_COMPILE_SECONDS, _IN_PLACE_SECONDS = 0.1, 0.002
 _MOST_SOURCE, _MOST_CODE = 200_000, 4000  # characters; more would be slow to compile
 _MOST_WORK = 1_000_000  # operations times bytes, between two looks at the clock
 _LINEAR_NODES = (
@@ -50,9 +50,11 @@ def render_in_place(
     templates: Sequence[Parts], variables: Mapping[str, Any], size: int
 ) -> list[Parts] | None:
     """Return None if it needs a `RenderProcess`. `size` is that of the variables as JSON."""
+    compiled_by = time.monotonic() + _COMPILE_SECONDS
     for parts in templates:
-        for source in parts.values():
-            if (count := _operations(source)) is None or count * size > _MOST_WORK:
+        for part, source in parts.items():
+            count = _prepare(part, source)
+            if count is None or count * size > _MOST_WORK or time.monotonic() > compiled_by:
                 return None
     deadline = time.thread_time() + _IN_PLACE_SECONDS
     return render_all(templates, variables, lambda: time.thread_time() < deadline)
@@ -63,14 +65,15 @@ def _is_small(source: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _operations(source: str) -> int | None:
-    """Count a template's operations, if it is small and all of them are linear."""
+def _prepare(part: Part, source: str) -> int | None:
+    """Compile a template and count its operations, if it is small and all of them are linear."""
     try:
         found = list(parse(source).find_all(nodes.Node)) if _is_small(source) else None
     except (TemplateSyntaxError, RecursionError, ValueError):
         return None
     if found is None or not all(map(_is_linear, found)):
         return None
+    compile_all([{part: source}])
     return sum(not isinstance(n, nodes.Output | nodes.TemplateData | nodes.Const) for n in found)
 
 

@@ -86,15 +86,14 @@ def read_request(body: bytes, header_key: str | None, key: ApiKey, tenant_tag: s
     written, trigger_key = _one_address(given.to), given.trigger_key[:200]
     recipient = normal_address(written)
     literal = written.rpartition("<")[2].partition(">")[0].strip().lower()
-    fingerprints = {
-        address: _fingerprint(trigger_key, address, canonical, tags)
-        for address in {recipient, literal}
-    }
+    fingerprint = literal_fingerprint = _fingerprint(trigger_key, recipient, canonical, tags)
+    if literal != recipient:
+        literal_fingerprint = _fingerprint(trigger_key, literal, canonical, tags)
     return SendRequest(
         *(key, idempotency_key, tenant, trigger_key, _sendable(written), recipient),
-        *(variables, tags, fingerprints[recipient]),
+        *(variables, tags, fingerprint),
         literal_key=in_body or header_key or "",
-        literal_fingerprint=fingerprints[literal],
+        literal_fingerprint=literal_fingerprint,
     )
 
 

@@ -181,4 +181,6 @@ def _compiled(part: Part, source: str) -> Template:
         loop.body.insert(0, nodes.Output([nodes.TemplateData("")], lineno=loop.lineno))
     sandbox = _FOR_HTML if part == "html" else _FOR_TEXT
     tree.set_environment(sandbox)
-    return sandbox.from_string(tree)
+    template = sandbox.from_string(tree)
+    template.globals = {}  # Jinja's own is an empty ChainMap, which is slow to copy at each render.
+    return template
