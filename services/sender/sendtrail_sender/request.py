@@ -161,6 +161,8 @@ def _tags(given: dict[str, _TagValue] | list[_Tag] | None) -> dict[str, str]:
     tags = {tag.name: tag.value for tag in given} if isinstance(given, list) else given or {}
     if len(tags) < len(given or ()):
         raise ValueError("a tag is given twice")
+    for name in tags:
+        check_tag_text(name, "a tag's name")
     return {name: _text(value) or "" for name, value in tags.items() if value is not None}
 
 

@@ -6,7 +6,7 @@ Nothing here bounds time or memory. Call it through `rendering`, which does.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from jinja2 import Template, TemplateSyntaxError, Undefined, UndefinedError, meta, nodes
 from jinja2.exceptions import SecurityError
@@ -60,6 +60,10 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         }
         self.tests["none"] = lambda value: value is None or isinstance(value, Null)
         self.globals.clear()
+
+    def handle_exception(self, source: str | None = None) -> NoReturn:
+        # Jinja would rewrite the traceback, which ties the variables into a reference cycle.
+        raise
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # Otherwise `order.items` would be the method, not the field.
