@@ -85,3 +85,8 @@ def test_a_failed_migration_leaves_nothing_and_keeps_those_before_it(deployment,
             migrate(deployment.settings, folder)
     assert deployment.sql("SELECT name FROM sendtrail.pauses") == [("by-python",)]
     assert deployment.sql("SELECT max(version) FROM sendtrail.migrations") == [(9001,)]
+
+
+def test_each_migration_has_a_number_of_its_own():
+    numbers = sorted(int(script.name[:4]) for script in MIGRATIONS.glob("[0-9]*"))
+    assert numbers == list(range(1, len(numbers) + 1))
