@@ -48,7 +48,7 @@ pins:
 .venv/bin/pip:
 	@test -n "$(PYTHON)" || { echo "Sendtrail needs Python 3.11 or later." >&2; exit 1; }
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null \
-		|| PYTHONPATH=src $(PYTHON) -m sendtrail_local.prerequisites $(YES)
+		|| PYTHONPATH=src $(PYTHON) -m sendtrail.local.prerequisites $(YES)
 	$(PYTHON) -m venv .venv
 
 .venv/peers: benchmarks/peers/requirements.txt | .venv/bin/pip

@@ -11,8 +11,8 @@ from benchmarks import report
 from benchmarks.peers.starting import QuixRouter
 from benchmarks.rig import COMMAND, account, fresh_rig
 from benchmarks.workload import Workload, count_distinct
-from sendtrail.database import transaction
-from sendtrail_ops.services import CONSUMERS, PIPELINE
+from sendtrail.domain.health.services import CONSUMERS, PIPELINE
+from sendtrail.infra.database import transaction
 
 WORKLOADS = [
     Workload(),

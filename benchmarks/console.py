@@ -10,8 +10,8 @@ import httpx
 
 from benchmarks import report
 from benchmarks.filling import EMAILS_TO_AN_ADDRESS
-from sendtrail.service import console_url
-from sendtrail_ops.sign_ins import issue_link
+from sendtrail.domain.access.sign_ins import issue_link
+from sendtrail.infra.service import console_url
 
 REQUESTS = 30
 

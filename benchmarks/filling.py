@@ -1,9 +1,9 @@
 """Filling the database by SQL with what the pipeline would have stored in 30 days."""
 
-from sendtrail.consuming.positions import await_watermark
-from sendtrail.database import database_time
-from sendtrail_archiver.counts import fold
-from sendtrail_ops.services import SERVICES
+from sendtrail.domain.archive.counts import fold
+from sendtrail.domain.health.services import SERVICES
+from sendtrail.infra.consuming.positions import await_watermark
+from sendtrail.infra.database import database_time
 
 EMAILS_TO_AN_ADDRESS = 10
 

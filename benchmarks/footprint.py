@@ -14,7 +14,7 @@ from benchmarks import report
 from benchmarks.load import post_all
 from benchmarks.rig import COMMAND, THIS_PROCESS, account, fresh_rig
 from benchmarks.workload import Workload, signed_requests
-from sendtrail_ops.services import CONSUMERS, SERVICES
+from sendtrail.domain.health.services import CONSUMERS, SERVICES
 
 _BACKLOG = [*[Workload()] * 6, Workload(body_bytes=2000), Workload(body_bytes=100_000)]
 _REPLAYED = 200_000

@@ -8,7 +8,7 @@ from benchmarks.peers.bare_server import HANDLERS
 from benchmarks.peers.starting import start_bare_server
 from benchmarks.rig import account, fresh_rig
 from benchmarks.workload import Workload, signed_requests
-from sendtrail_ops.services import CONSUMERS
+from sendtrail.domain.health.services import CONSUMERS
 
 WORKLOADS = [Workload(body_bytes=size) for size in (400, 2000, 100_000)]
 

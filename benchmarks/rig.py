@@ -12,20 +12,20 @@ from itertools import islice
 
 import psutil
 
-from sendtrail.cluster import Cluster
-from sendtrail.consuming.positions import read_progress
-from sendtrail.database import connect
-from sendtrail.outbox import Outbox
-from sendtrail.raw import raw_headers, time_of_receipt
-from sendtrail.scanning import scan
-from sendtrail.topics import Topics
-from sendtrail_local import probes
-from sendtrail_local.process import Program
-from sendtrail_local.stack import running_stack
-from sendtrail_local.supervisor import read_roster
-from sendtrail_ops.services import CONSUMERS
+from sendtrail.domain.health.services import CONSUMERS
+from sendtrail.infra.consuming.positions import read_progress
+from sendtrail.infra.database import connect
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.kafka.outbox import Outbox
+from sendtrail.infra.kafka.raw import raw_headers, time_of_receipt
+from sendtrail.infra.kafka.scanning import scan
+from sendtrail.infra.kafka.topics import Topics
+from sendtrail.local import probes
+from sendtrail.local.process import Program
+from sendtrail.local.stack import running_stack
+from sendtrail.local.supervisor import read_roster
 
-COMMAND = (sys.executable, "-m", "sendtrail_cli")
+COMMAND = (sys.executable, "-m", "sendtrail")
 THIS_PROCESS = "load generator"
 _GATEWAYS_GROUP = 100  # about as many as it hands to Kafka at once, when busy
 _CATCH_UP_SECONDS = 600

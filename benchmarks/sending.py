@@ -15,11 +15,11 @@ from benchmarks.intake import UsualReceiver
 from benchmarks.load import CONNECTIONS, http_post, post_all
 from benchmarks.rig import account, fresh_rig
 from benchmarks.workload import Workload
+from sendtrail.domain.journeys.journey import parse_journey
+from sendtrail.domain.journeys.store import apply_journey
+from sendtrail.domain.sending import holds, log
+from sendtrail.local.first_try import sample_key
 from sendtrail.resend.client import open_http
-from sendtrail_local.first_try import sample_key
-from sendtrail_sender import holds, log
-from sendtrail_sender.journey import parse_journey
-from sendtrail_sender.journeys import apply_journey
 
 REQUEST_BYTES = (400, 2000, 100_000)
 _ENVELOPE_BYTES = 220

@@ -13,7 +13,7 @@ import sendtrail
 from benchmarks import report
 from benchmarks.rig import account, fresh_rig
 from benchmarks.workload import Workload, count_distinct
-from sendtrail.formats import AVRO_HEADER, SCHEMA
+from sendtrail.domain.events.formats import AVRO_HEADER, SCHEMA
 
 WORKLOADS = [Workload(tenants=1, body_bytes=size) for size in (400, 2000, 100_000)]
 _TIME_LIMIT_SECONDS = 300

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 import msgspec
 
 from benchmarks.load import http_post
-from sendtrail_sandbox.delivery import signed_headers
-from sendtrail_sandbox.model import Webhook
+from sendtrail.sandbox.delivery import signed_headers
+from sendtrail.sandbox.model import Webhook
 
 # An outcome follows its send by this many emails, so that the database has to join the two.
 _OUTCOME_DISTANCE = 10_000

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from sendtrail.service import webhook_url
-from sendtrail_local.supervisor import stop_leftovers
+from sendtrail.infra.service import webhook_url
+from sendtrail.local.supervisor import stop_leftovers
 from tests.support.containers import container_servers
 from tests.support.deployment import Deployment, ignore_own_settings
 from tests.support.resend import Resend

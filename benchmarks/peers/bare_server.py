@@ -6,7 +6,7 @@ import sys
 import uvloop
 from aiohttp import web
 
-from sendtrail.memory import relax_garbage_collector
+from sendtrail.infra.memory import relax_garbage_collector
 from sendtrail_gateway.outcomes import Outcome
 from sendtrail_gateway.responses import response_to
 

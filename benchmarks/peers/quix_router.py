@@ -13,9 +13,9 @@ from quixstreams import Application
 from quixstreams.kafka import ConnectionConfig
 from quixstreams.models import Serializer, Topic
 
-from sendtrail.events import read_event
-from sendtrail.raw import RECEIVED_AT, RawEvent
-from sendtrail.tenancy import Tenancy
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.kafka.raw import RECEIVED_AT, RawEvent
 from sendtrail_router.destinations import Destination
 from sendtrail_router.records import event_record
 

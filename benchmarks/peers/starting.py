@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from benchmarks.peers import usual_receiver
-from sendtrail_local.ports import choose_ports, is_listening
-from sendtrail_local.process import Program
+from sendtrail.local.ports import choose_ports, is_listening
+from sendtrail.local.process import Program
 
 USUAL = "usual receiver"
 _ROOT = Path(__file__).parents[2]

@@ -50,7 +50,7 @@ services:
       KAFKA_PASSWORD: *kafka-password
     volumes:
       - ./kafka:/etc/sendtrail:ro
-      - ../../src/sendtrail_local/log4j2.properties:/etc/log4j2.properties:ro
+      - ../../src/sendtrail/local/log4j2.properties:/etc/log4j2.properties:ro
       - kafka:/var/lib/kafka/data
     ports: ["127.0.0.1:8720:8720"]
     ulimits: { nofile: 100000 } # each tenant's topic keeps files open

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
         SendResult,
         UnavailableError,
     )
+    from sendtrail.domain.events.formats import Event
     from sendtrail.errors import SendtrailError
-    from sendtrail.formats import Event
     from sendtrail.subscriber import HandlerFailedError, subscribe
 
 __all__ = [

@@ -8,9 +8,9 @@ from contextlib import closing
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, Literal
 
+from sendtrail.domain.events.formats import Event, decode_record
 from sendtrail.errors import SendtrailError
-from sendtrail.feed import Feed
-from sendtrail.formats import Event, decode_record
+from sendtrail.infra.kafka.feed import Feed
 
 log = logging.getLogger("sendtrail")
 

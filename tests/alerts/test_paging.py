@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from sendtrail_ops.services import PIPELINE
-from sendtrail_sandbox.model import now
+from sendtrail.domain.health.services import PIPELINE
+from sendtrail.sandbox.model import now
 from tests.alerts.test_rules import RULES
 from tests.support.monitoring import Monitoring
 from tests.support.resend import REPLAY, deliveries

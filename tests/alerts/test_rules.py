@@ -5,7 +5,7 @@ import pytest
 import typer
 import yaml
 
-from sendtrail_cli.main import app
+from sendtrail.cli.main import app
 from tests.support.monitoring import DEPLOY
 
 PROMETHEUS, DOCS = DEPLOY / "prometheus", DEPLOY.parent / "docs"

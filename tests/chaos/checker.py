@@ -6,11 +6,11 @@ import re
 from collections import Counter
 from datetime import UTC, datetime
 
-from sendtrail.database import connect
-from sendtrail.formats import decode_record
-from sendtrail.scanning import scan
-from sendtrail_sender.sends import find_sends
-from sendtrail_sender.tags import MESSAGE_TAG
+from sendtrail.domain.events.formats import decode_record
+from sendtrail.domain.events.tags import MESSAGE_TAG
+from sendtrail.domain.sending.sends import find_sends
+from sendtrail.infra.database import connect
+from sendtrail.infra.kafka.scanning import scan
 from tests.chaos.rig import SLO, patiently
 
 _ALARM = re.compile(r'Traceback|"(log_truncated|records_lost|topic_replaced|topic_refused)"')

@@ -8,8 +8,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from sendtrail.scanning import scan
-from sendtrail_ops.services import SERVICES
+from sendtrail.domain.health.services import SERVICES
+from sendtrail.infra.kafka.scanning import scan
 from tests.chaos.links import KINDS
 from tests.chaos.rig import PATIENCE, patiently
 from tests.chaos.servers import MOST_REPLICAS, kill_with_children

@@ -8,7 +8,7 @@ from multiprocessing.sharedctypes import RawArray
 
 import uvloop
 
-from sendtrail_local.ports import HOST, is_listening
+from sendtrail.local.ports import HOST, is_listening
 from tests.support.waiting import wait_for
 
 KINDS = ("gateway", "sender", "kafka", "postgres", "resend")

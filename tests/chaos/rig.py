@@ -7,10 +7,10 @@ import psycopg
 from confluent_kafka import KafkaException
 from psycopg.conninfo import make_conninfo
 
+from sendtrail.domain.health.services import PIPELINE, SERVICES
 from sendtrail.errors import SendtrailError
-from sendtrail.service import WEBHOOK_PATH
-from sendtrail_local.ports import HOST
-from sendtrail_ops.services import PIPELINE, SERVICES
+from sendtrail.infra.service import WEBHOOK_PATH
+from sendtrail.local.ports import HOST
 from tests.support.deployment import SENDTRAIL, Deployment
 from tests.support.ports import free_ports
 from tests.support.resend import Resend

@@ -2,10 +2,10 @@
 
 import os
 
-from sendtrail_cli.main import main
+from sendtrail.cli.main import main
+from sendtrail.domain.routing import claims
 from sendtrail_gateway.outcomes import Outcome
 from sendtrail_gateway.publisher import Publisher
-from sendtrail_router import claims
 
 
 def skip_dedupe():

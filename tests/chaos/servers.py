@@ -6,12 +6,12 @@ from contextlib import suppress
 import psutil
 from confluent_kafka import KafkaException
 
-from sendtrail.cluster import Cluster
-from sendtrail.settings import Settings, kafka_variables
-from sendtrail_local.credentials import load_credentials
-from sendtrail_local.ports import HOST
-from sendtrail_local.postgres import LocalPostgres
-from sendtrail_local.supervisor import Supervisor, read_roster
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.settings import Settings, kafka_variables
+from sendtrail.local.credentials import load_credentials
+from sendtrail.local.ports import HOST
+from sendtrail.local.postgres import LocalPostgres
+from sendtrail.local.supervisor import Supervisor, read_roster
 from tests.chaos.links import Links
 from tests.support.brokers import ClusterNode
 from tests.support.ports import free_ports

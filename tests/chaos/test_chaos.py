@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sendtrail_sandbox.model import Email, Webhook
+from sendtrail.sandbox.model import Email, Webhook
 from tests.chaos.checker import violations
 from tests.chaos.rig import Rig, patiently
 from tests.chaos.run import run

@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 import aiohttp
 import uvloop
 
-from sendtrail_sandbox.delivery import signed_headers
-from sendtrail_sandbox.model import new_secret
+from sendtrail.sandbox.delivery import signed_headers
+from sendtrail.sandbox.model import new_secret
 from tests.chaos.rig import PATIENCE
 from tests.support.sender import STEP
 from tests.support.webhooks import SECRET, email_event

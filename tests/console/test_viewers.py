@@ -4,15 +4,15 @@ from contextlib import closing
 
 import pytest
 
-from sendtrail.database import connect
-from sendtrail.events import read_event
-from sendtrail.tenancy import Tenancy
-from sendtrail_archiver import store
+from sendtrail.domain.access import sign_ins
+from sendtrail.domain.archive import store
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.database import connect
+from sendtrail.operations.masking import mask
 from sendtrail_console.pages import search
 from sendtrail_console.rendering import render
 from sendtrail_console.visit import Visit
-from sendtrail_ops import sign_ins
-from sendtrail_ops.masking import mask
 from tests.support.deployment import Deployment
 from tests.support.webhooks import email_body, raw_event
 

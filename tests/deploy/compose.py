@@ -10,10 +10,10 @@ import psycopg
 import yaml
 from dotenv import dotenv_values
 
-from sendtrail_local.credentials import Credentials
-from sendtrail_local.jars import ensure_jars
-from sendtrail_local.postgres import LocalPostgres
-from sendtrail_ops.services import SERVICES
+from sendtrail.domain.health.services import SERVICES
+from sendtrail.local.credentials import Credentials
+from sendtrail.local.jars import ensure_jars
+from sendtrail.local.postgres import LocalPostgres
 from tests.deploy import image
 from tests.deploy.host import Container, Host
 from tests.support.monitoring import DEPLOY

@@ -7,10 +7,10 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sendtrail.service import OPS_PORT_OFFSETS
-from sendtrail_local.prerequisites import find_java, find_postgres
-from sendtrail_local.process import Program
-from sendtrail_local.supervisor import Supervisor, read_roster
+from sendtrail.infra.service import OPS_PORT_OFFSETS
+from sendtrail.local.prerequisites import find_java, find_postgres
+from sendtrail.local.process import Program
+from sendtrail.local.supervisor import Supervisor, read_roster
 from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
 

@@ -7,11 +7,11 @@ import jsonschema
 import yaml
 from dotenv import dotenv_values
 
-from sendtrail.settings import Settings
+from sendtrail.domain.health.services import SERVICES
+from sendtrail.domain.tenants.accounts import client_properties
+from sendtrail.infra.settings import Settings
+from sendtrail.local.jars import KAFKA_POM
 from sendtrail_gateway.deadlines import DRAIN_SECONDS
-from sendtrail_local.jars import KAFKA_POM
-from sendtrail_ops.access import client_properties
-from sendtrail_ops.services import SERVICES
 from tests.deploy.compose import FILE, FOLDER, TEXT, VARIABLE, make_passwords
 from tests.support.monitoring import DEPLOY
 

@@ -9,10 +9,10 @@ import pytest
 from confluent_kafka import Consumer, KafkaError
 from confluent_kafka.admin import ConfigResource
 
-from sendtrail.formats import decode_record
-from sendtrail.service import WEBHOOK_PATH
-from sendtrail.settings import Settings
-from sendtrail_ops.services import SERVICES
+from sendtrail.domain.events.formats import decode_record
+from sendtrail.domain.health.services import SERVICES
+from sendtrail.infra.service import WEBHOOK_PATH
+from sendtrail.infra.settings import Settings
 from tests.deploy.compose import Compose
 from tests.deploy.dashboards import QUERIES
 from tests.support.deployment import Observer

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from sendtrail.settings import Settings
+from sendtrail.infra.settings import Settings
 from tests.deploy import image
 from tests.support.monitoring import DEPLOY
 

@@ -1,8 +1,8 @@
 import kubernetes_validate
 import pytest
 
+from sendtrail.domain.health.services import SERVICES
 from sendtrail_gateway.deadlines import DRAIN_SECONDS
-from sendtrail_ops.services import SERVICES
 from tests.deploy.manifests import CONTAINERS, PODS, RESOURCES, specs
 
 

@@ -7,9 +7,9 @@ import httpx
 import pytest
 import yaml
 
-from sendtrail.settings import KAFKA_PREFIX
-from sendtrail_local.probes import answers
-from sendtrail_ops.services import SERVICES
+from sendtrail.domain.health.services import SERVICES
+from sendtrail.infra.settings import KAFKA_PREFIX
+from sendtrail.local.probes import answers
 from tests.deploy.host import Container, Host
 from tests.deploy.manifests import CONTAINERS, PODS, container, port_of, specs
 from tests.support.monitoring import DEPLOY, query

@@ -2,10 +2,10 @@ from contextlib import closing
 
 import pytest
 
-from sendtrail.database import connect
-from sendtrail_reconciler import on_demand
-from sendtrail_reconciler.completeness import read_completeness
-from sendtrail_reconciler.reconciler import Reconciler
+from sendtrail.domain.recovery import on_demand
+from sendtrail.domain.recovery.completeness import read_completeness
+from sendtrail.domain.recovery.reconciler import Reconciler
+from sendtrail.infra.database import connect
 from tests.support.waiting import wait_for
 
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from sendtrail_ops.services import PIPELINE
-from sendtrail_sandbox.model import Email, now
+from sendtrail.domain.health.services import PIPELINE
+from sendtrail.sandbox.model import Email, now
 from tests.support.resend import FETCH, REPLAY, deliveries, ids
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event

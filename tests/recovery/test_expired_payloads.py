@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from sendtrail.domain.recovery import missing
+from sendtrail.domain.recovery.recovery import Recoverer
 from sendtrail.resend.webhooks import NoPayloadError, fetch_payload
-from sendtrail_reconciler import missing
-from sendtrail_reconciler.recovery import Recoverer
 from tests.support.resend import FETCH
 from tests.support.waiting import wait_for
 

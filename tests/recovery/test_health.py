@@ -8,17 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from sendtrail.database import connect
-from sendtrail.disks import STORES, Disk
-from sendtrail.service import console_url, webhook_url
-from sendtrail.settings import Settings
-from sendtrail_ops.health import check_disks, judge_disk
-from sendtrail_ops.services import PIPELINE
-from sendtrail_ops.sign_ins import issue_link
-from sendtrail_ops.webhook_health import check_gateway, check_silence, last_arrival
+from sendtrail.domain.access.sign_ins import issue_link
+from sendtrail.domain.health.checks import check_disks, judge_disk
+from sendtrail.domain.health.services import PIPELINE
+from sendtrail.domain.health.webhook import check_gateway, check_silence, last_arrival
+from sendtrail.domain.recovery.probing import Probe, probe
+from sendtrail.infra.database import connect
+from sendtrail.infra.disks import STORES, Disk
+from sendtrail.infra.service import console_url, webhook_url
+from sendtrail.infra.settings import Settings
+from sendtrail.sandbox.model import new_secret
 from sendtrail_reconciler.metrics import Readings
-from sendtrail_reconciler.probing import Probe, probe
-from sendtrail_sandbox.model import new_secret
 from tests.support.console import Visitor
 from tests.support.deployment import Deployment
 from tests.support.receiver import receiving

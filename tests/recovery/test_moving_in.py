@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sendtrail_sandbox.model import now
+from sendtrail.sandbox.model import now
 from tests.support.receiver import receiving
 from tests.support.resend import deliveries
 from tests.support.waiting import wait_for

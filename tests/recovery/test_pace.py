@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from sendtrail.database import connect
+from sendtrail.infra.database import connect
 from sendtrail.resend.client import Resend
 from sendtrail.resend.pace import Pace, background_pace
 from sendtrail.resend.webhooks import list_webhooks

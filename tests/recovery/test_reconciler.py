@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from sendtrail_reconciler import checkpoint
-from sendtrail_sandbox.model import now
+from sendtrail.domain.recovery import checkpoint
+from sendtrail.sandbox.model import now
 from tests.support.resend import FETCH, LIST, REPLAY, deliveries, ids
 from tests.support.waiting import wait_for
 

@@ -5,14 +5,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from confluent_kafka import OFFSET_END, ConsumerGroupTopicPartitions, TopicPartition
 
-from sendtrail.cluster import Cluster
-from sendtrail.database import connect
-from sendtrail.formats import format_of
-from sendtrail.kafka import make_consumer, make_producer
-from sendtrail_ops.repair.examining import examine
-from sendtrail_ops.repair.mending import mend
-from sendtrail_ops.services import PIPELINE
-from sendtrail_sender.restoring import is_catching_up
+from sendtrail.domain.events.formats import format_of
+from sendtrail.domain.health.services import PIPELINE
+from sendtrail.domain.sending.restoring import is_catching_up
+from sendtrail.infra.database import connect
+from sendtrail.infra.kafka.clients import make_consumer, make_producer
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.operations.repair.examining import examine
+from sendtrail.operations.repair.mending import mend
 from tests.chaos.checker import _forgotten_keys
 from tests.support.backups import back_up, restore
 from tests.support.deployment import FAULTY_ROUTER

@@ -12,7 +12,7 @@ import resend as sdk
 from resend.exceptions import RateLimitError, ResendError
 
 from sendtrail.resend.event_types import LIFECYCLE
-from sendtrail_sandbox.model import now
+from sendtrail.sandbox.model import now
 from tests.support.receiver import receiving
 from tests.support.resend import KEY
 from tests.support.waiting import wait_for

@@ -5,14 +5,14 @@ from datetime import timedelta
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
+from sendtrail.domain.health.services import PIPELINE
+from sendtrail.domain.recovery.subscription import sync_webhook
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.settings import Settings
+from sendtrail.operations.doctor import examine
+from sendtrail.operations.doctor.finding import compare_clock
 from sendtrail.resend.event_types import ALL_TYPES, LIFECYCLE
-from sendtrail.settings import Settings
-from sendtrail_ops.doctor import examine
-from sendtrail_ops.doctor.finding import compare_clock
-from sendtrail_ops.services import PIPELINE
-from sendtrail_ops.subscription import sync_webhook
-from sendtrail_sandbox.model import new_secret, now
+from sendtrail.sandbox.model import new_secret, now
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES
 

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from sendtrail.database import connect
-from sendtrail_sandbox.model import Domain
+from sendtrail.infra.database import connect
+from sendtrail.sandbox.model import Domain
 from tests.sender.stores import Stores
 from tests.support.deployment import Deployment
 from tests.support.resend import Resend

@@ -6,15 +6,15 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
-from sendtrail import tenants
-from sendtrail.consuming.stage import Batch
-from sendtrail.tenants import Tenant
-from sendtrail_sender import log, messages
+from sendtrail.domain.events.tags import MESSAGE_TAG
+from sendtrail.domain.sending import log, messages
+from sendtrail.domain.sending.sends import Send, claim_sends
+from sendtrail.domain.tenants import store as tenants
+from sendtrail.domain.tenants.store import Tenant
+from sendtrail.infra.consuming.stage import Batch
 from sendtrail_sender.freezing import Freezer
 from sendtrail_sender.listening import Listener
-from sendtrail_sender.sends import Send, claim_sends
 from sendtrail_sender.settling import settle
-from sendtrail_sender.tags import MESSAGE_TAG
 from sendtrail_sender.transport import Accepted
 from tests.support.sender import unique
 from tests.support.webhooks import raw_event

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from sendtrail import tenants
-from sendtrail.rules import changing_rules
-from sendtrail_sender import suppressions
-from sendtrail_sender.keys import revoke_key
+from sendtrail.domain.access.keys import revoke_key
+from sendtrail.domain.routing.rules import changing_rules
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.tenants import store as tenants
 from tests.support.ports import free_ports
 from tests.support.sender import STEP, VARIABLES, Application, unique
 from tests.support.waiting import wait_for

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import sendtrail
-from sendtrail_sender.refusals import STATUSES
+from sendtrail.domain.sending.refusals import STATUSES
 from tests.support.receiver import receiving
 from tests.support.sender import VARIABLES, unique
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sendtrail.database import connect
-from sendtrail.events import read_event
-from sendtrail.tenancy import Tenancy
-from sendtrail_sender import suppressions
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.database import connect
 from sendtrail_sender.listening import suppression_news
 from tests.support.sender import Application
 from tests.support.waiting import wait_for

@@ -2,9 +2,10 @@ import time
 
 import pytest
 
-from sendtrail_sandbox.model import Domain
-from sendtrail_sender import holds, suppressions
-from sendtrail_sender.batches import Batch
+from sendtrail.domain.sending import holds
+from sendtrail.domain.sending.batches import Batch
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.sandbox.model import Domain
 from sendtrail_sender.transport import Accepted, _read
 from tests.support.sender import BATCH, STEP
 from tests.support.waiting import wait_for

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
+from sendtrail.domain.journeys.journey import read_journey
+from sendtrail.domain.journeys.templates import check_template, render, template_variables
+from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.domain.suppressions.address_file import read_addresses
 from sendtrail.errors import SendtrailError
-from sendtrail_sender.address_file import read_addresses
-from sendtrail_sender.journey import read_journey
-from sendtrail_sender.refusals import RefusedError
-from sendtrail_sender.templates import check_template, render, template_variables
 
 JOURNEY = """
 id = "password-reset"

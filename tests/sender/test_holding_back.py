@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sendtrail import tenants
+from sendtrail.domain.sending import holds, log, messages, restoring
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.tenants import store as tenants
 from sendtrail.errors import SendtrailError
-from sendtrail.migrations import MIGRATIONS
+from sendtrail.infra.migrations import MIGRATIONS
 from sendtrail_console.pages import messages as pages
-from sendtrail_sender import holds, log, messages, restoring, suppressions
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted, Failure
 

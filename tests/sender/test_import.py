@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sendtrail.database import connect
-from sendtrail_sender import messages, suppressions
-from sendtrail_sender.address_set import AddressSet
-from sendtrail_sender.suppressing import change_suppressions
+from sendtrail.domain.sending import messages
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.suppressions.address_set import AddressSet
+from sendtrail.domain.suppressions.suppressing import change_suppressions
+from sendtrail.infra.database import connect
 
 
 def listed(deployment):

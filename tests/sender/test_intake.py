@@ -12,12 +12,12 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
-from sendtrail import tenants
-from sendtrail.database import connect
-from sendtrail.rules import changing_rules, pausing_router
-from sendtrail_sender import suppressions
-from sendtrail_sender.keys import revoke_key
-from sendtrail_sender.sends import Send, claim_sends
+from sendtrail.domain.access.keys import revoke_key
+from sendtrail.domain.routing.rules import changing_rules, pausing_router
+from sendtrail.domain.sending.sends import Send, claim_sends
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.tenants import store as tenants
+from sendtrail.infra.database import connect
 from tests.support.sender import STEP, VARIABLES, unique
 from tests.support.waiting import wait_for
 

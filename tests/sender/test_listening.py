@@ -6,14 +6,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from sendtrail.events import read_event
-from sendtrail.tenancy import Tenancy
-from sendtrail_archiver import store as archive
-from sendtrail_sender import messages, suppressions
-from sendtrail_sender.domains import DomainBook
-from sendtrail_sender.refusals import RefusedError
-from sendtrail_sender.sends import Send, disguise_keys, find_sends
-from sendtrail_sender.tags import KEY_TAG, check_tag_text
+from sendtrail.domain.archive import store as archive
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.events.tags import KEY_TAG, check_tag_text
+from sendtrail.domain.sending import messages
+from sendtrail.domain.sending.domains import DomainBook
+from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.domain.sending.sends import Send, disguise_keys, find_sends
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.tenants.tenancy import Tenancy
 from tests.sender.stores import FINGERPRINT
 from tests.sender.test_holding_back import upgrade
 from tests.support.webhooks import email_body, raw_event

@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sendtrail.database import connect
-from sendtrail.erasures import erased_among
-from sendtrail.migrations import MIGRATIONS, migrate
-from sendtrail_ops.search import resolve
-from sendtrail_sender import messages, respelling, suppressions
-from sendtrail_sender.suppressions import LIFTED, News, reasons_for
+from sendtrail.domain.erasure.store import erased_among
+from sendtrail.domain.sending import messages
+from sendtrail.domain.suppressions import respelling
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.suppressions.store import LIFTED, News, reasons_for
+from sendtrail.infra.database import connect
+from sendtrail.infra.migrations import MIGRATIONS, migrate
+from sendtrail.operations.search import resolve
 
 KIM, UNICODE = "kim@xn--bcher-kva.example", "kim@bücher.example"
 NOW = datetime.now(UTC)

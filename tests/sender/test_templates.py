@@ -6,12 +6,16 @@ import time
 import psutil
 import pytest
 
+from sendtrail.domain.journeys import render_process
+from sendtrail.domain.journeys.journey import Journey, parse_journey
+from sendtrail.domain.journeys.rendering import (
+    check_within_bounds,
+    render_in_place,
+    render_within_bounds,
+)
+from sendtrail.domain.journeys.senders import finish_mailbox
+from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.errors import SendtrailError
-from sendtrail_sender import render_process
-from sendtrail_sender.journey import Journey, parse_journey
-from sendtrail_sender.refusals import RefusedError
-from sendtrail_sender.rendering import check_within_bounds, render_in_place, render_within_bounds
-from sendtrail_sender.senders import finish_mailbox
 
 CSS = "<style>@media (max-width:480px){#hero{width:100%}}</style>"
 DOUBLING = "{% set a0 = a %}" + "".join(

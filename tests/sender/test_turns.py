@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sendtrail_sender import holds
+from sendtrail.domain.sending import holds
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Failure
 

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 
-from sendtrail_ops.services import PIPELINE
+from sendtrail.domain.health.services import PIPELINE
 from tests.support.resend import REPLAY, deliveries, ids
 from tests.support.sender import Application
 from tests.support.waiting import wait_for

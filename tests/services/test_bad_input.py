@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from sendtrail.events import MAX_DEPTH
-from sendtrail.raw import MAX_BODY_BYTES
-from sendtrail_ops.services import CONSUMERS
+from sendtrail.domain.events.model import MAX_DEPTH
+from sendtrail.domain.health.services import CONSUMERS
+from sendtrail.infra.kafka.raw import MAX_BODY_BYTES
 from sendtrail_sender import request as limits
 from tests.support.deployment import SENDTRAIL
 from tests.support.sender import Application

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
-from sendtrail.kafka import make_consumer, make_producer
+from sendtrail.infra.kafka.clients import make_consumer, make_producer
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event
 
@@ -216,10 +216,10 @@ def test_a_consumer_that_is_fenced_only_once_goes_on(deployment):
 
 HANGING_ARCHIVER = """
 import threading
-from sendtrail.consuming import loop
+from sendtrail.infra.consuming import loop
 from sendtrail import running
 from sendtrail_archiver.service import Archiver
-from sendtrail_cli.main import main
+from sendtrail.cli.main import main
 
 loop.STUCK_SECONDS, running._STUCK_CHECKS = 1, 1
 Archiver.start = lambda *_: threading.Event().wait()

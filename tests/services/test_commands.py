@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from confluent_kafka.admin import ConfigResource
 
-from sendtrail.database import connect
-from sendtrail.migrations import migrate
-from sendtrail.raw import RawEvent
-from sendtrail_archiver import store
-from sendtrail_ops.init import initialise
+from sendtrail.domain.archive import store
+from sendtrail.infra.database import connect
+from sendtrail.infra.kafka.raw import RawEvent
+from sendtrail.infra.migrations import migrate
+from sendtrail.operations.init import initialise
 from tests.support.command import run_command
 from tests.support.deployment import SENDTRAIL, Deployment
 from tests.support.webhooks import email_event, webhook

@@ -10,14 +10,14 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 from aiohttp import web
 
-from sendtrail import connections
-from sendtrail import web as serving
-from sendtrail.service import OPS_PORT_OFFSETS
+from sendtrail.infra import connections
+from sendtrail.infra import web as serving
+from sendtrail.infra.service import OPS_PORT_OFFSETS
 from tests.support.sender import Application
 from tests.support.waiting import wait_for
 from tests.support.webhooks import request
 
-FEW_FILES = ["sh", "-c", 'ulimit -n 1024 && exec "$0" -m sendtrail_cli "$@"', sys.executable]
+FEW_FILES = ["sh", "-c", 'ulimit -n 1024 && exec "$0" -m sendtrail "$@"', sys.executable]
 GET = b"GET /%s HTTP/1.1\r\nHost: x\r\n\r\n"
 POST = b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n"
 

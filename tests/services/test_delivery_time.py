@@ -1,10 +1,10 @@
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-from sendtrail.database import connect
-from sendtrail.events import read_event
-from sendtrail.tenancy import Tenancy
-from sendtrail_archiver import counts, store
+from sendtrail.domain.archive import counts, store
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.database import connect
 from tests.support.webhooks import email_body, raw_event
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sendtrail.errors import SendtrailError
-from sendtrail.outbox import Outbox
-from sendtrail.raw import fetched_headers
+from sendtrail.infra.kafka.outbox import Outbox
+from sendtrail.infra.kafka.raw import fetched_headers
 from tests.support.tampering import failing_first_batch
 from tests.support.webhooks import email_event, post_once
 

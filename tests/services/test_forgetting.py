@@ -8,17 +8,19 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sendtrail.database import connect, try_turn
-from sendtrail.events import read_event
-from sendtrail.migrations import MIGRATIONS
-from sendtrail.outbox import Outbox
-from sendtrail.raw import Replayed, replay_headers
-from sendtrail.redaction import PLACEHOLDER
-from sendtrail.tenancy import Tenancy
-from sendtrail_archiver import forgetting, store
-from sendtrail_ops import activity, erasure
-from sendtrail_sender import sends, suppressions
-from sendtrail_sender.forgetting import Retention
+from sendtrail.domain.access import activity
+from sendtrail.domain.archive import forgetting, store
+from sendtrail.domain.erasure.redaction import PLACEHOLDER
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.sending import sends
+from sendtrail.domain.sending.forgetting import Retention
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.database import connect, try_turn
+from sendtrail.infra.kafka.outbox import Outbox
+from sendtrail.infra.kafka.raw import Replayed, replay_headers
+from sendtrail.infra.migrations import MIGRATIONS
+from sendtrail.operations import erasure
 from tests.support.sender import Application
 from tests.support.spellings import IDA, KIM, OTHERS, SPELLINGS
 from tests.support.waiting import wait_for

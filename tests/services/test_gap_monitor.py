@@ -1,10 +1,10 @@
 from datetime import UTC, datetime, timedelta
 
-from sendtrail.cluster import TopicState
-from sendtrail.consuming import positions
-from sendtrail.consuming.metrics import LoopMetrics
-from sendtrail.consuming.watermark import WatermarkTracker
-from sendtrail.database import connect
+from sendtrail.infra.consuming import positions
+from sendtrail.infra.consuming.metrics import LoopMetrics
+from sendtrail.infra.consuming.watermark import WatermarkTracker
+from sendtrail.infra.database import connect
+from sendtrail.infra.kafka.cluster import TopicState
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sendtrail.consuming.positions import raise_watermark
-from sendtrail.database import connect
-from sendtrail.events import read_event
-from sendtrail.tenancy import Tenancy
-from sendtrail_gap_monitor import store
-from sendtrail_gap_monitor.deliveries import deliveries_in
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.gaps import store
+from sendtrail.domain.gaps.deliveries import deliveries_in
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.consuming.positions import raise_watermark
+from sendtrail.infra.database import connect
 from tests.support.deployment import Deployment
 from tests.support.webhooks import email_body, raw_event
 

@@ -16,14 +16,14 @@ import psutil
 import pytest
 
 from benchmarks.load import http_post
-from sendtrail.kafka import MAX_QUEUED_BYTES, make_producer
-from sendtrail.raw import MAX_BODY_BYTES
-from sendtrail.settings import Settings
+from sendtrail.infra.kafka.clients import MAX_QUEUED_BYTES, make_producer
+from sendtrail.infra.kafka.raw import MAX_BODY_BYTES
+from sendtrail.infra.settings import Settings
+from sendtrail.sandbox.delivery import signed_headers
+from sendtrail.sandbox.model import Webhook
 from sendtrail_gateway.outcomes import Outcome
 from sendtrail_gateway.publisher import Publisher
 from sendtrail_gateway.verification import Signature
-from sendtrail_sandbox.delivery import signed_headers
-from sendtrail_sandbox.model import Webhook
 from tests.support.deployment import Deployment
 from tests.support.ports import free_ports
 from tests.support.up import still_running
@@ -215,7 +215,7 @@ def test_stalled_uploads_hold_bounded_memory_and_time_out(gateway):
 
 
 def test_idle_connections_cannot_use_up_the_files(deployment):
-    few_files = ["sh", "-c", 'ulimit -n 228 && exec "$0" -m sendtrail_cli "$@"', sys.executable]
+    few_files = ["sh", "-c", 'ulimit -n 228 && exec "$0" -m sendtrail "$@"', sys.executable]
     deployment.start("gateway", launcher=few_files)
     with ExitStack() as open_clients:
         for _ in range(400):
@@ -265,7 +265,7 @@ def test_workers_counters_add_up_and_survive_a_workers_death(deployment):
 
 
 IMPATIENT = """
-from sendtrail_cli.main import main
+from sendtrail.cli.main import main
 from sendtrail_gateway import service
 
 service._STUCK_SECONDS = 8

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from sendtrail import formats
-from sendtrail.raw import MAX_BODY_BYTES
-from sendtrail_ops.services import PIPELINE, SERVICES
-from sendtrail_sandbox.model import Webhook
+from sendtrail.domain.events import formats
+from sendtrail.domain.health.services import PIPELINE, SERVICES
+from sendtrail.infra.kafka.raw import MAX_BODY_BYTES
+from sendtrail.sandbox.model import Webhook
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES, Load, email_body, email_event, post, webhook
 

@@ -1,6 +1,6 @@
 from contextlib import closing
 
-from sendtrail.consuming import reader as readers
+from sendtrail.infra.consuming import reader as readers
 from sendtrail_archiver.service import Archiver
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event

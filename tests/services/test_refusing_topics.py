@@ -2,8 +2,8 @@
 
 import pytest
 
-from sendtrail import formats
-from sendtrail_ops.acls import Acl
+from sendtrail.domain.events import formats
+from sendtrail.domain.tenants.acls import Acl
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event
 

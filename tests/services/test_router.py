@@ -5,11 +5,12 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
-from sendtrail import formats, tenants
-from sendtrail.consuming.stage import Batch
-from sendtrail.database import connect
-from sendtrail.raw import RawEvent
-from sendtrail_router import claims
+from sendtrail.domain.events import formats
+from sendtrail.domain.routing import claims
+from sendtrail.domain.tenants import store as tenants
+from sendtrail.infra.consuming.stage import Batch
+from sendtrail.infra.database import connect
+from sendtrail.infra.kafka.raw import RawEvent
 from tests.support.deployment import FAULTY_ROUTER
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES, email_event, webhook

@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 from confluent_kafka.admin import ConfigResource, ConfigSource, NewTopic
 
-from sendtrail.settings import Settings
-from sendtrail.topics import UNCLEAN_ELECTION
-from sendtrail_ops.acls import NEEDED_RIGHTS, Acl
-from sendtrail_ops.doctor.storage import check_topics
+from sendtrail.domain.tenants.acls import NEEDED_RIGHTS, Acl
+from sendtrail.infra.kafka.topics import UNCLEAN_ELECTION
+from sendtrail.infra.settings import Settings
+from sendtrail.operations.doctor.storage import check_topics
 from tests.chaos.servers import Servers
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_for

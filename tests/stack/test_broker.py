@@ -6,13 +6,13 @@ import pytest
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from sendtrail.cluster import Cluster
 from sendtrail.errors import SendtrailError
-from sendtrail.kafka import make_consumer, make_producer
-from sendtrail.settings import Settings
-from sendtrail.topics import TopicSpec
-from sendtrail_local.servers import start_servers
-from sendtrail_local.supervisor import Supervisor, read_roster
+from sendtrail.infra.kafka.clients import make_consumer, make_producer
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.kafka.topics import TopicSpec
+from sendtrail.infra.settings import Settings
+from sendtrail.local.servers import start_servers
+from sendtrail.local.supervisor import Supervisor, read_roster
 from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
 

@@ -9,11 +9,11 @@ import httpx
 import psutil
 import pytest
 
-from sendtrail.database import connect
-from sendtrail_local.process import Program
-from sendtrail_local.supervisor import Supervisor, read_roster
-from sendtrail_sender.journey import parse_journey
-from sendtrail_sender.journeys import apply_journey
+from sendtrail.domain.journeys.journey import parse_journey
+from sendtrail.domain.journeys.store import apply_journey
+from sendtrail.infra.database import connect
+from sendtrail.local.process import Program
+from sendtrail.local.supervisor import Supervisor, read_roster
 from tests.support.sender import STEP, VARIABLES, unique
 from tests.support.up import Up
 from tests.support.waiting import wait_for

@@ -10,13 +10,13 @@ import pytest
 from confluent_kafka import admin
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from sendtrail.settings import kafka_variables
-from sendtrail_local.credentials import load_credentials
-from sendtrail_local.ports import HOST, is_listening
-from sendtrail_local.process import Program
-from sendtrail_local.supervisor import Supervisor
-from sendtrail_ops.acls import Acl
-from sendtrail_ops.services import SERVICES
+from sendtrail.domain.health.services import SERVICES
+from sendtrail.domain.tenants.acls import Acl
+from sendtrail.infra.settings import kafka_variables
+from sendtrail.local.credentials import load_credentials
+from sendtrail.local.ports import HOST, is_listening
+from sendtrail.local.process import Program
+from sendtrail.local.supervisor import Supervisor
 from tests.support.brokers import TlsKafka, make_certificate
 from tests.support.deployment import Deployment
 from tests.support.ports import free_ports

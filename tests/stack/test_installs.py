@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from sendtrail_local.jars import ensure_jars
+from sendtrail.local.jars import ensure_jars
 from tests.deploy import image
 from tests.support.up import Up
 from tests.support.waiting import wait_for

@@ -14,13 +14,13 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from sendtrail.cluster import Cluster
+from sendtrail.domain.health.services import SERVICES
 from sendtrail.errors import SendtrailError
-from sendtrail.settings import Settings, kafka_variables
-from sendtrail_local.ports import Ports
-from sendtrail_local.process import Program
-from sendtrail_local.supervisor import Supervisor, read_roster, stop_leftovers
-from sendtrail_ops.services import SERVICES
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.settings import Settings, kafka_variables
+from sendtrail.local.ports import Ports
+from sendtrail.local.process import Program
+from sendtrail.local.supervisor import Supervisor, read_roster, stop_leftovers
 from tests.support.up import still_running
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET, Load, email_event, post, post_once

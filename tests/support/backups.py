@@ -4,7 +4,7 @@ import subprocess
 
 from psycopg.conninfo import make_conninfo
 
-from sendtrail_local.prerequisites import find_postgres
+from sendtrail.local.prerequisites import find_postgres
 
 
 def _run(program, *arguments):

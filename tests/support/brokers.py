@@ -2,8 +2,8 @@
 
 import subprocess
 
-from sendtrail_local.kafka import LocalKafka
-from sendtrail_local.ports import HOST
+from sendtrail.local.kafka import LocalKafka
+from sendtrail.local.ports import HOST
 
 
 class ClusterNode(LocalKafka):

@@ -8,7 +8,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from subprocess import CompletedProcess
 from unittest.mock import patch
 
-from sendtrail_cli.main import main
+from sendtrail.cli.main import main
 
 _ONE_AT_A_TIME = threading.Lock()  # The environment and the streams are the whole process's.
 

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 
-from sendtrail.service import console_url, webhook_url
-from sendtrail_ops.services import SERVICES
-from sendtrail_ops.sign_ins import issue_link
+from sendtrail.domain.access.sign_ins import issue_link
+from sendtrail.domain.health.services import SERVICES
+from sendtrail.infra.service import console_url, webhook_url
 from tests.support.sender import VARIABLES, Application
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET, email_body, email_event, webhook

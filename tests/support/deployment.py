@@ -15,30 +15,30 @@ from pathlib import Path
 from confluent_kafka import KafkaException, admin
 from psycopg.conninfo import make_conninfo
 
-from sendtrail.cluster import Cluster
-from sendtrail.consuming.positions import read_watermark
-from sendtrail.database import connect
-from sendtrail.formats import decode_record
-from sendtrail.kafka import make_admin, make_producer
-from sendtrail.raw import raw_headers
-from sendtrail.scanning import scan
-from sendtrail.settings import Settings, kafka_variables
-from sendtrail.topics import Topics
-from sendtrail_local import probes
-from sendtrail_local.process import Program
-from sendtrail_local.supervisor import Supervisor, read_roster
-from sendtrail_ops.access import Access
-from sendtrail_ops.acls import prefix_acls
-from sendtrail_ops.init import initialise
-from sendtrail_ops.services import PIPELINE
-from sendtrail_reconciler.completeness import read_completeness
+from sendtrail.domain.events.formats import decode_record
+from sendtrail.domain.health.services import PIPELINE
+from sendtrail.domain.recovery.completeness import read_completeness
+from sendtrail.domain.tenants.accounts import Access
+from sendtrail.domain.tenants.acls import prefix_acls
+from sendtrail.infra.consuming.positions import read_watermark
+from sendtrail.infra.database import connect
+from sendtrail.infra.kafka.clients import make_admin, make_producer
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.kafka.raw import raw_headers
+from sendtrail.infra.kafka.scanning import scan
+from sendtrail.infra.kafka.topics import Topics
+from sendtrail.infra.settings import Settings, kafka_variables
+from sendtrail.local import probes
+from sendtrail.local.process import Program
+from sendtrail.local.supervisor import Supervisor, read_roster
+from sendtrail.operations.init import initialise
 from tests.support.command import run_command
 from tests.support.ports import free_ports
 from tests.support.servers import ensure_template, on_server
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET
 
-SENDTRAIL = [sys.executable, "-m", "sendtrail_cli"]
+SENDTRAIL = [sys.executable, "-m", "sendtrail"]
 FAULTY_ROUTER = [sys.executable, str(Path(__file__).with_name("faulty_router.py"))]
 
 

@@ -7,8 +7,8 @@ import os
 import signal
 import sys
 
-from sendtrail.consuming.stage import Batch
-from sendtrail_cli.main import main
+from sendtrail.cli.main import main
+from sendtrail.infra.consuming.stage import Batch
 from sendtrail_router.output import Output
 
 point, number = sys.argv.pop(1), signal.Signals[sys.argv.pop(1)]

@@ -9,9 +9,9 @@ from pathlib import Path
 import httpx
 import yaml
 
-from sendtrail_local import probes
-from sendtrail_local.process import Program
-from sendtrail_local.supervisor import Supervisor
+from sendtrail.local import probes
+from sendtrail.local.process import Program
+from sendtrail.local.supervisor import Supervisor
 from tests.support.ports import free_ports
 from tests.support.programs import find_alertmanager
 from tests.support.receiver import receiving

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import cycle, islice
 
 from sendtrail.errors import SendtrailError
-from sendtrail_local.ports import HOST, choose_ports
+from sendtrail.local.ports import HOST, choose_ports
 
 _SPAN, _BLOCK = 500, 25
 _SPANS = range(10_000, 15_000, _SPAN)  # below the ports of `up --port 0`

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from sendtrail_local.prerequisites import MAVEN, Prerequisite, ensure, find_java
+from sendtrail.local.prerequisites import MAVEN, Prerequisite, ensure, find_java
 
 
 def java_can_compile():

@@ -8,8 +8,8 @@ from concurrent.futures import Future
 import uvloop
 
 from sendtrail.resend.event_types import LIFECYCLE
-from sendtrail_sandbox.model import Email, Endpoint
-from sendtrail_sandbox.server import standing_in
+from sendtrail.sandbox.model import Email, Endpoint
+from sendtrail.sandbox.server import standing_in
 from tests.support.waiting import wait_for
 
 KEY = "re_test_0123456789abcdefghij"

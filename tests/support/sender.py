@@ -4,11 +4,11 @@ import uuid
 
 import httpx
 
-from sendtrail.database import connect
-from sendtrail.service import sender_url
-from sendtrail_sender.journey import parse_journey
-from sendtrail_sender.journeys import apply_journey
-from sendtrail_sender.keys import create_key
+from sendtrail.domain.access.keys import create_key
+from sendtrail.domain.journeys.journey import parse_journey
+from sendtrail.domain.journeys.store import apply_journey
+from sendtrail.infra.database import connect
+from sendtrail.infra.service import sender_url
 from tests.support.waiting import wait_for
 
 BATCH = "POST /emails/batch"

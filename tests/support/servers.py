@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from sendtrail.migrations import MIGRATIONS, migrate
-from sendtrail.settings import Settings
-from sendtrail_local.servers import install, start_servers
-from sendtrail_local.supervisor import Supervisor, read_roster, stop_leftovers
+from sendtrail.infra.migrations import MIGRATIONS, migrate
+from sendtrail.infra.settings import Settings
+from sendtrail.local.servers import install, start_servers
+from sendtrail.local.supervisor import Supervisor, read_roster, stop_leftovers
 from tests.support.ports import free_ports
 
 FOLDER = "TEST_SERVERS"

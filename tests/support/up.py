@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import psutil
 
-from sendtrail.settings import Settings, kafka_variables
-from sendtrail_local.supervisor import stop_leftovers
+from sendtrail.infra.settings import Settings, kafka_variables
+from sendtrail.local.supervisor import stop_leftovers
 from tests.support.deployment import SENDTRAIL, Observer
 from tests.support.ports import free_ports
 from tests.support.waiting import wait_for

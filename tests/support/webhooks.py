@@ -11,9 +11,9 @@ from pathlib import Path
 
 import aiohttp
 
-from sendtrail.raw import RawEvent
-from sendtrail_sandbox.delivery import signed_headers
-from sendtrail_sandbox.model import Webhook
+from sendtrail.infra.kafka.raw import RawEvent
+from sendtrail.sandbox.delivery import signed_headers
+from sendtrail.sandbox.model import Webhook
 
 SECRET = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYX"
 SAMPLES = {

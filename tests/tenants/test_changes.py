@@ -9,17 +9,17 @@ import psutil
 import pytest
 from confluent_kafka import Consumer
 
-from sendtrail.cluster import Cluster
-from sendtrail.database import connect, transaction
+from sendtrail.domain.journeys.journey import parse_journey
+from sendtrail.domain.journeys.store import apply_journey
+from sendtrail.domain.routing.rules import RuleBook
+from sendtrail.domain.tenants.accounts import address_notes
 from sendtrail.errors import SendtrailError
-from sendtrail.kafka import make_producer
-from sendtrail.rules import RuleBook
-from sendtrail.settings import Settings
-from sendtrail_ops.access import address_notes
-from sendtrail_ops.routes import add_route, remove_route
-from sendtrail_ops.tenants import add_tenant, remove_tenant
-from sendtrail_sender.journey import parse_journey
-from sendtrail_sender.journeys import apply_journey
+from sendtrail.infra.database import connect, transaction
+from sendtrail.infra.kafka.clients import make_producer
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.settings import Settings
+from sendtrail.operations.routes import add_route, remove_route
+from sendtrail.operations.tenants import add_tenant, remove_tenant
 from tests.support.deployment import FAULTY_ROUTER, Deployment
 from tests.support.sender import STEP, Application
 from tests.support.waiting import wait_for
@@ -113,7 +113,7 @@ def test_a_change_waits_for_the_routers_batch_and_sends_do_not_wait_behind_it(sh
     ],
 )
 def test_at_a_terminal_a_topic_is_deleted_only_after_a_yes(shared, monkeypatch, deleting):
-    monkeypatch.setattr("sendtrail.consuming.positions.await_watermark", lambda *_: True)
+    monkeypatch.setattr("sendtrail.infra.consuming.positions.await_watermark", lambda *_: True)
     kind = deleting[0]
     topic = (shared.topics.of_tenant if kind == "tenants" else shared.topics.of_route)("asked")
 
@@ -144,7 +144,7 @@ def test_at_a_terminal_a_topic_is_deleted_only_after_a_yes(shared, monkeypatch, 
 
 
 def test_a_topic_is_not_rebuilt_under_a_consumer_that_would_skip_events(shared, monkeypatch):
-    monkeypatch.setattr("sendtrail.consuming.positions.await_watermark", lambda *_: True)
+    monkeypatch.setattr("sendtrail.infra.consuming.positions.await_watermark", lambda *_: True)
     topic = shared.add_tenant("reading")["topic"]
     with closing(Consumer(shared.settings.kafka | {"group.id": f"{topic}.main"})) as consumer:
         consumer.subscribe([topic])

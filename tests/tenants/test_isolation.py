@@ -10,11 +10,11 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, admin
 
 import sendtrail
-from sendtrail_local import servers as local_servers
-from sendtrail_local.kafka import LocalKafka
-from sendtrail_local.supervisor import Supervisor
-from sendtrail_ops.access import Access
-from sendtrail_ops.acls import CLUSTER, EVERYONE, Acl, prefix_acls
+from sendtrail.domain.tenants.accounts import Access
+from sendtrail.domain.tenants.acls import CLUSTER, EVERYONE, Acl, prefix_acls
+from sendtrail.local import servers as local_servers
+from sendtrail.local.kafka import LocalKafka
+from sendtrail.local.supervisor import Supervisor
 from tests.support.deployment import Deployment
 from tests.support.ports import free_ports
 from tests.support.waiting import wait_for

@@ -11,8 +11,8 @@ from pathlib import Path
 import confluent_kafka
 import pytest
 
-from sendtrail_local.jars import ensure_jars
-from sendtrail_local.prerequisites import find_java
+from sendtrail.local.jars import ensure_jars
+from sendtrail.local.prerequisites import find_java
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sendtrail.database import connect
-from sendtrail_ops import replay_store
-from sendtrail_ops.replay_store import Selection
+from sendtrail.domain.routing import replay_store
+from sendtrail.domain.routing.replay_store import Selection
+from sendtrail.infra.database import connect
 from tests.support.deployment import FAULTY_ROUTER, SENDTRAIL
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event, webhook

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from sendtrail_ops.acls import Acl
+from sendtrail.domain.tenants.acls import Acl
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES, email_event, webhook
 

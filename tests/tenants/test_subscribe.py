@@ -7,10 +7,10 @@ import pytest
 from confluent_kafka import TopicPartition
 
 import sendtrail
-from sendtrail.events import read_event
-from sendtrail.formats import ENCODERS
-from sendtrail.kafka import make_producer
-from sendtrail.tenancy import Tenancy
+from sendtrail.domain.events.formats import ENCODERS
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.kafka.clients import make_producer
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_for
 from tests.support.webhooks import email_body, raw_event

@@ -9,8 +9,8 @@ from email_validator import validate_email
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sendtrail.addresses import _PLAIN, is_mailbox, parse_mailbox, sendable
-from sendtrail.text import normal_address, normal_domain
+from sendtrail.domain.events.addresses import _PLAIN, is_mailbox, parse_mailbox, sendable
+from sendtrail.infra.text import normal_address, normal_domain
 
 KIM = "kim@xn--bcher-kva.example"
 

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from sendtrail import formats
-from sendtrail.events import MAX_DEPTH, UnreadableError, read_event
-from sendtrail.raw import MAX_BODY_BYTES
-from sendtrail.tenancy import Tenancy
-from sendtrail.topics import MAX_RECORD_BYTES
+from sendtrail.domain.events import formats
+from sendtrail.domain.events.model import MAX_DEPTH, UnreadableError, read_event
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.kafka.raw import MAX_BODY_BYTES
+from sendtrail.infra.kafka.topics import MAX_RECORD_BYTES
 from tests.support.webhooks import SAMPLES, email_body, raw_event
 
 any_text = st.text(st.characters() | st.sampled_from("\0\ud83d\ufffd<>@"), max_size=8)

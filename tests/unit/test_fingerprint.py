@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sendtrail_sender.keys import ApiKey
+from sendtrail.domain.access.keys import ApiKey
 from sendtrail_sender.request import read_request
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=5)

@@ -9,7 +9,7 @@ from tests.support.webhooks import SECRET
 
 PROGRAM = f"""
 import logging, structlog
-from sendtrail.logs import configure_logs
+from sendtrail.infra.logs import configure_logs
 configure_logs("archiver")
 logging.getLogger("library").error("Key (recipient)=(ida@example.com) exists")
 try:
@@ -29,7 +29,7 @@ def test_what_a_library_quotes_is_redacted():
 
 REPEATING = """
 import logging, structlog, sys
-from sendtrail.logs import configure_logs
+from sendtrail.infra.logs import configure_logs
 configure_logs("archiver", window_seconds=1)
 log = structlog.get_logger()
 for number in range(500):

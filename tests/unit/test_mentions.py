@@ -1,7 +1,7 @@
 import pytest
 
-from sendtrail.mentions import addresses_in_text
-from sendtrail.redaction import PLACEHOLDER, redact
+from sendtrail.domain.erasure.redaction import PLACEHOLDER, redact
+from sendtrail.domain.events.mentions import addresses_in_text
 from tests.support.spellings import IDA, OTHERS, SPELLINGS
 
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from sendtrail.consuming import pacing
-from sendtrail.consuming.pacing import Pacing
+from sendtrail.infra.consuming import pacing
+from sendtrail.infra.consuming.pacing import Pacing
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from sendtrail.errors import SendtrailError
-from sendtrail_local.prerequisites import Prerequisite, ensure
+from sendtrail.local.prerequisites import Prerequisite, ensure
 
 
 class Terminal(io.StringIO):

@@ -2,10 +2,10 @@ from datetime import timedelta
 
 import pytest
 
-from sendtrail.database import connect
-from sendtrail.environment import load_settings
 from sendtrail.errors import SendtrailError
-from sendtrail.settings import Settings
+from sendtrail.infra.database import connect
+from sendtrail.infra.environment import load_settings
+from sendtrail.infra.settings import Settings
 from tests.support.webhooks import SECRET
 
 CLEAN = f"RESEND_WEBHOOK_SECRET={SECRET}\nSENDTRAIL_GAP_SLO=90s\n"

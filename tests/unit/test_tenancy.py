@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sendtrail.events import read_event
-from sendtrail.tenancy import Ownership, Tenancy
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.tenants.tenancy import Ownership, Tenancy
 from tests.support.webhooks import email_body, raw_event
 
 SOLD = datetime(2026, 6, 1, tzinfo=UTC)

@@ -3,8 +3,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sendtrail.text import storable
-from sendtrail.topics import topic_safe
+from sendtrail.infra.kafka.topics import topic_safe
+from sendtrail.infra.text import storable
 
 # A small alphabet and a shared long prefix, so that near misses are common.
 tags = st.builds(

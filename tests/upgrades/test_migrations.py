@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from sendtrail.database import connect
 from sendtrail.errors import SendtrailError
-from sendtrail.migrations import MIGRATIONS, migrate
+from sendtrail.infra.database import connect
+from sendtrail.infra.migrations import MIGRATIONS, migrate
 from tests.support.waiting import wait_for
 
 INDEX = """

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 import sendtrail
-from sendtrail.migrations import MIGRATIONS
+from sendtrail.infra.migrations import MIGRATIONS
 from tests.support.installs import ROOT, install_commit
 from tests.support.ports import free_ports
 from tests.support.resend import Resend

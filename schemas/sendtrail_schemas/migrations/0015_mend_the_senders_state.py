@@ -1,9 +1,9 @@
 """Cancel removed tenants' mail, and take back what was stored with a time in the future."""
 
-from sendtrail.database import Database, take_turn
-from sendtrail.events import read_event
-from sendtrail.raw import RawEvent
-from sendtrail.tenancy import Tenancy
+from sendtrail.domain.events.model import read_event
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.database import Database, take_turn
+from sendtrail.infra.kafka.raw import RawEvent
 from sendtrail_sender.listening import suppression_news
 
 _AT_ONCE = 5000

@@ -3,7 +3,7 @@
 An event that is yet to be archived has a claim, and so its note stays.
 """
 
-from sendtrail.database import Database, transaction
+from sendtrail.infra.database import Database, transaction
 
 _STEP = """
     WITH page AS (

@@ -3,15 +3,15 @@ from datetime import datetime
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from sendtrail import fills
-from sendtrail.chores import Chore
-from sendtrail.consuming.stage import Batch, Stage
-from sendtrail.database import Database, transaction
-from sendtrail.events import Event, read_if_readable
-from sendtrail.rules import RuleBook
-from sendtrail.running import run_stages
-from sendtrail.settings import Settings
-from sendtrail_archiver import counts, forgetting, store
+from sendtrail.domain.archive import counts, forgetting, store
+from sendtrail.domain.events.model import Event, read_if_readable
+from sendtrail.domain.routing import fills
+from sendtrail.domain.routing.rules import RuleBook
+from sendtrail.infra.chores import Chore
+from sendtrail.infra.consuming.stage import Batch, Stage
+from sendtrail.infra.database import Database, transaction
+from sendtrail.infra.running import run_stages
+from sendtrail.infra.settings import Settings
 
 _FILL_LIMIT = 5000
 _RECORDS = Counter("sendtrail_archiver_records", "Raw records, by what became of them.", ["result"])

@@ -4,16 +4,16 @@ from typing import get_args
 
 from prometheus_client import Gauge
 
-from sendtrail.consuming.stage import Batch, Stage
-from sendtrail.database import Database
-from sendtrail.erasures import erased_among
-from sendtrail.events import Event, UnreadableError, read_event
-from sendtrail.rules import RuleBook
-from sendtrail.running import run_stages
-from sendtrail.settings import Settings
-from sendtrail.tenancy import Tenancy
-from sendtrail_gap_monitor import store
-from sendtrail_gap_monitor.deliveries import Delivery, deliveries_in
+from sendtrail.domain.erasure.store import erased_among
+from sendtrail.domain.events.model import Event, UnreadableError, read_event
+from sendtrail.domain.gaps import store
+from sendtrail.domain.gaps.deliveries import Delivery, deliveries_in
+from sendtrail.domain.routing.rules import RuleBook
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.consuming.stage import Batch, Stage
+from sendtrail.infra.database import Database
+from sendtrail.infra.running import run_stages
+from sendtrail.infra.settings import Settings
 
 _OPEN = Gauge("sendtrail_gaps_open", "Gaps that are open at the watermark.", ["kind"])
 _LONGEST = Gauge("sendtrail_gaps_longest_open_seconds", "How long the oldest is open.", ["kind"])

@@ -4,8 +4,8 @@ import asyncio
 
 from aiohttp import web
 
-from sendtrail.raw import MAX_BODY_BYTES
-from sendtrail.service import BODY_SECONDS, MAX_HELD_BYTES
+from sendtrail.infra.kafka.raw import MAX_BODY_BYTES
+from sendtrail.infra.service import BODY_SECONDS, MAX_HELD_BYTES
 from sendtrail_gateway.outcomes import Outcome, RefusedError
 
 

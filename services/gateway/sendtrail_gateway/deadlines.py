@@ -1,6 +1,6 @@
 """How long a request may take, in seconds."""
 
-from sendtrail.service import BODY_SECONDS
+from sendtrail.infra.service import BODY_SECONDS
 
 # The client's own timeout cannot be relied on for a request that a frozen broker is holding.
 KAFKA_SECONDS = 8.0

@@ -14,10 +14,10 @@ from functools import partial
 import structlog
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from sendtrail.kafka import MAX_QUEUED_BYTES, failure_in, make_producer
-from sendtrail.raw import raw_headers, time_of_receipt
-from sendtrail.settings import Settings
-from sendtrail.topics import Topics
+from sendtrail.infra.kafka.clients import MAX_QUEUED_BYTES, failure_in, make_producer
+from sendtrail.infra.kafka.raw import raw_headers, time_of_receipt
+from sendtrail.infra.kafka.topics import Topics
+from sendtrail.infra.settings import Settings
 from sendtrail_gateway.deadlines import KAFKA_SECONDS
 from sendtrail_gateway.outcomes import Outcome
 from sendtrail_gateway.verification import Signature

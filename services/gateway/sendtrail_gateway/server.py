@@ -5,9 +5,9 @@ import time
 import structlog
 from aiohttp import web
 
-from sendtrail.connections import BoundedServer
-from sendtrail.raw import MAX_BODY_BYTES
-from sendtrail.service import WEBHOOK_PATH
+from sendtrail.infra.connections import BoundedServer
+from sendtrail.infra.kafka.raw import MAX_BODY_BYTES
+from sendtrail.infra.service import WEBHOOK_PATH
 from sendtrail_gateway.bodies import BodyReader
 from sendtrail_gateway.outcomes import Outcome, RefusedError
 from sendtrail_gateway.publisher import Publisher

@@ -9,11 +9,11 @@ from multiprocessing.process import BaseProcess
 import structlog
 from prometheus_client import REGISTRY
 
-from sendtrail.cluster import Cluster
 from sendtrail.errors import SendtrailError
-from sendtrail.service import StopSignal, listen, operations_port
-from sendtrail.settings import Settings
-from sendtrail.topics import Topics
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.kafka.topics import Topics
+from sendtrail.infra.service import StopSignal, listen, operations_port
+from sendtrail.infra.settings import Settings
 from sendtrail_gateway.deadlines import DRAIN_SECONDS
 from sendtrail_gateway.tally import Tally, TallyCollector
 

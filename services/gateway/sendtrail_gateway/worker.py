@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import uvloop
 
-from sendtrail.logs import configure_logs
-from sendtrail.memory import relax_garbage_collector
-from sendtrail.settings import Settings
+from sendtrail.infra.logs import configure_logs
+from sendtrail.infra.memory import relax_garbage_collector
+from sendtrail.infra.settings import Settings
 from sendtrail_gateway.deadlines import DRAIN_SECONDS
 from sendtrail_gateway.publisher import Publisher
 from sendtrail_gateway.server import WebhookServer

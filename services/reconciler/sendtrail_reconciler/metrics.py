@@ -5,10 +5,10 @@ from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from sendtrail.disks import measure_disks
-from sendtrail.settings import Settings
-from sendtrail_reconciler.completeness import Completeness, Obstacle
-from sendtrail_reconciler.watching import Watched
+from sendtrail.domain.recovery.completeness import Completeness, Obstacle
+from sendtrail.domain.recovery.watching import Watched
+from sendtrail.infra.disks import measure_disks
+from sendtrail.infra.settings import Settings
 
 _COUNTERS = CollectorRegistry()
 LISTED = Counter("sendtrail_reconciler_listed", "Listed events checked.", registry=_COUNTERS)

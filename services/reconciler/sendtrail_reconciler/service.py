@@ -4,19 +4,19 @@ import psycopg
 import structlog
 from prometheus_client import REGISTRY
 
-from sendtrail.chores import Chore
-from sendtrail.database import Database
+from sendtrail.domain.recovery import missing
+from sendtrail.domain.recovery.completeness import Obstacle, note_state, read_completeness
+from sendtrail.domain.recovery.probing import Prober
+from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
+from sendtrail.domain.recovery.watching import NoWebhookError, read_watched
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.chores import Chore
+from sendtrail.infra.database import Database
+from sendtrail.infra.running import DatabaseLoop, run_loops
+from sendtrail.infra.service import Sleep, StopSignal
+from sendtrail.infra.settings import API_KEY, Settings
 from sendtrail.resend.client import ResendError
-from sendtrail.running import DatabaseLoop, run_loops
-from sendtrail.service import Sleep, StopSignal
-from sendtrail.settings import API_KEY, Settings
-from sendtrail_reconciler import missing
-from sendtrail_reconciler.completeness import Obstacle, note_state, read_completeness
 from sendtrail_reconciler.metrics import Readings
-from sendtrail_reconciler.probing import Prober
-from sendtrail_reconciler.reconciler import EXPLANATIONS, Reconciler
-from sendtrail_reconciler.watching import NoWebhookError, read_watched
 
 log = structlog.get_logger()
 

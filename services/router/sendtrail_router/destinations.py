@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 import structlog
 
-from sendtrail import tenants
-from sendtrail.cluster import Cluster
-from sendtrail.database import Database
-from sendtrail.settings import Format, Settings
-from sendtrail.topics import Topics
+from sendtrail.domain.tenants import store as tenants
+from sendtrail.infra.database import Database
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.kafka.topics import Topics
+from sendtrail.infra.settings import Format, Settings
 
 log = structlog.get_logger()
 

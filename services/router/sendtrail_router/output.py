@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from sendtrail.consuming.stage import Batch
-from sendtrail.kafka import failure_in, is_refusal, make_producer
-from sendtrail.settings import Settings
+from sendtrail.infra.consuming.stage import Batch
+from sendtrail.infra.kafka.clients import failure_in, is_refusal, make_producer
+from sendtrail.infra.settings import Settings
 from sendtrail_router.records import Record, Result
 
 # Also how long a dead router's open transaction can hold up its successor and the tenants.

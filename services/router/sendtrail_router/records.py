@@ -4,10 +4,10 @@ from typing import Literal
 
 import msgspec
 
-from sendtrail.events import Event
-from sendtrail.formats import ENCODERS, REPLAY_HEADER
-from sendtrail.raw import Headers, RawEvent
-from sendtrail.topics import REASON_HEADER
+from sendtrail.domain.events.formats import ENCODERS, REPLAY_HEADER
+from sendtrail.domain.events.model import Event
+from sendtrail.infra.kafka.raw import Headers, RawEvent
+from sendtrail.infra.kafka.topics import REASON_HEADER
 from sendtrail_router.destinations import Destination, Obstacle
 
 Result = Literal["routed", "copied", "dead"] | Obstacle

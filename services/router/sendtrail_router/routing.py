@@ -7,15 +7,14 @@ from itertools import islice
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from sendtrail import fills
-from sendtrail.consuming.stage import Batch
-from sendtrail.database import Database, transaction
-from sendtrail.events import Event, UnreadableError, read_event
-from sendtrail.raw import RawEvent, Replayed
-from sendtrail.redaction import leave_erased_out
-from sendtrail.routes import Route
-from sendtrail.rules import Rules
-from sendtrail_router import causes, strays
+from sendtrail.domain.erasure.redaction import leave_erased_out
+from sendtrail.domain.events.model import Event, UnreadableError, read_event
+from sendtrail.domain.routing import causes, fills, strays
+from sendtrail.domain.routing.routes import Route
+from sendtrail.domain.routing.rules import Rules
+from sendtrail.infra.consuming.stage import Batch
+from sendtrail.infra.database import Database, transaction
+from sendtrail.infra.kafka.raw import RawEvent, Replayed
 from sendtrail_router.destinations import Destination, Destinations, Obstacle
 from sendtrail_router.records import Record, dead_record, event_record, unrouted_record
 

@@ -5,13 +5,13 @@ from typing import get_args
 
 from prometheus_client import Counter
 
-from sendtrail.consuming.stage import Batch, Stage
-from sendtrail.database import Database, connect, transaction
-from sendtrail.raw import RawEvent
-from sendtrail.rules import RuleBook
-from sendtrail.running import run_stages
-from sendtrail.settings import Settings
-from sendtrail_router import causes, claims, strays
+from sendtrail.domain.routing import causes, claims, strays
+from sendtrail.domain.routing.rules import RuleBook
+from sendtrail.infra.consuming.stage import Batch, Stage
+from sendtrail.infra.database import Database, connect, transaction
+from sendtrail.infra.kafka.raw import RawEvent
+from sendtrail.infra.running import run_stages
+from sendtrail.infra.settings import Settings
 from sendtrail_router.destinations import Destinations
 from sendtrail_router.output import Output
 from sendtrail_router.records import Record, Result

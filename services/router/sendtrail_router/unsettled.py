@@ -1,11 +1,11 @@
 """The records that were claimed and not committed. Each must come again: a later copy of its
 event would be dropped as a repeat."""
 
-from sendtrail.consuming import positions
-from sendtrail.consuming.stage import Batch
-from sendtrail.database import Database
+from sendtrail.domain.routing import claims
 from sendtrail.errors import SendtrailError
-from sendtrail_router import claims
+from sendtrail.infra.consuming import positions
+from sendtrail.infra.consuming.stage import Batch
+from sendtrail.infra.database import Database
 
 
 class Unsettled:

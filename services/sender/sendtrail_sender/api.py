@@ -10,17 +10,17 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sendtrail.database import Database
-from sendtrail.settings import Settings
-from sendtrail.web import DatabaseAwayError, DatabaseThreads
-from sendtrail_sender import metrics
+from sendtrail.domain.access.keys import Scope, digest_of
+from sendtrail.domain.sending import metrics
+from sendtrail.domain.sending.log import message_for_key
+from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.infra.database import Database
+from sendtrail.infra.settings import Settings
+from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
 from sendtrail_sender.composing import Rendered
 from sendtrail_sender.intake import Answer, Intake, Submission
 from sendtrail_sender.key_check import KeyCheck
-from sendtrail_sender.keys import Scope, digest_of
-from sendtrail_sender.log import message_for_key
 from sendtrail_sender.own_suppressions import own_suppressions
-from sendtrail_sender.refusals import RefusedError
 from sendtrail_sender.render_queue import RenderJob, RenderQueue
 from sendtrail_sender.request import MAX_BODY_BYTES
 

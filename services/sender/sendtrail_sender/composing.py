@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import msgspec
 
-from sendtrail.addresses import domain_of
-from sendtrail.tenancy import Tenancy
-from sendtrail_sender.domains import DomainBook
-from sendtrail_sender.journey import Journey
-from sendtrail_sender.journeys import is_anothers_domain
-from sendtrail_sender.messages import NewMessage
-from sendtrail_sender.refusals import RefusedError
+from sendtrail.domain.events.addresses import domain_of
+from sendtrail.domain.events.tags import MESSAGE_TAG
+from sendtrail.domain.journeys.journey import Journey
+from sendtrail.domain.journeys.rendering import render_in_place
+from sendtrail.domain.journeys.senders import finish_mailbox
+from sendtrail.domain.journeys.store import is_anothers_domain
+from sendtrail.domain.journeys.templates import Parts
+from sendtrail.domain.sending.domains import DomainBook
+from sendtrail.domain.sending.messages import NewMessage
+from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.domain.sending.states import State
+from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail_sender.render_queue import RenderJob
-from sendtrail_sender.rendering import render_in_place
 from sendtrail_sender.request import SendRequest
-from sendtrail_sender.senders import finish_mailbox
-from sendtrail_sender.states import State
-from sendtrail_sender.tags import MESSAGE_TAG
-from sendtrail_sender.templates import Parts
 
 
 class Rendered(NamedTuple):

@@ -6,12 +6,13 @@ from contextlib import suppress
 
 import psycopg
 
-from sendtrail.database import Database, transaction
+from sendtrail.domain.sending import batches, holds, messages
+from sendtrail.domain.sending.batches import Batch
+from sendtrail.infra.database import Database, transaction
+from sendtrail.infra.service import Sleep
+from sendtrail.infra.settings import API_KEY, Settings
 from sendtrail.resend.pace import account_pace
-from sendtrail.service import Sleep
-from sendtrail.settings import API_KEY, Settings
-from sendtrail_sender import batches, freezing, holds, messages
-from sendtrail_sender.batches import Batch
+from sendtrail_sender import freezing
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted, Failure, configure_sdk, try_batch
 

@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
-from sendtrail.consuming.positions import read_watermark
-from sendtrail.consuming.stage import Batch
-from sendtrail.database import Database, delete_oldest
-from sendtrail.raw import RawEvent
+from sendtrail.infra.consuming.positions import read_watermark
+from sendtrail.infra.consuming.stage import Batch
+from sendtrail.infra.database import Database, delete_oldest
+from sendtrail.infra.kafka.raw import RawEvent
 
 # An event is dated on receipt, which can be a while before Kafka has it.
 _OVERLAP = timedelta(minutes=10)

@@ -7,12 +7,13 @@ from itertools import accumulate
 
 import msgspec
 
-from sendtrail.database import Database, database_time
-from sendtrail_sender import batches, holds, messages, metrics, obstacles, restoring, suppressions
-from sendtrail_sender.batches import Batch
-from sendtrail_sender.sends import Send, find_sends
-from sendtrail_sender.states import State
-from sendtrail_sender.tags import KEY_TAG
+from sendtrail.domain.events.tags import KEY_TAG
+from sendtrail.domain.sending import batches, holds, messages, metrics, obstacles, restoring
+from sendtrail.domain.sending.batches import Batch
+from sendtrail.domain.sending.sends import Send, find_sends
+from sendtrail.domain.sending.states import State
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.infra.database import Database, database_time
 from sendtrail_sender.turns import MOST_EMAILS, Queue, Turns
 
 _MOST_BYTES = 4 * 1024 * 1024

@@ -3,22 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from sendtrail import tenants
-from sendtrail.addresses import REFUSED_DOMAINS, domain_of
-from sendtrail.database import Database, database_time, transaction
-from sendtrail.rules import RuleBook
-from sendtrail.settings import Settings
-from sendtrail_sender import journeys, keys, messages, restoring, suppressions
+from sendtrail.domain.access import keys
+from sendtrail.domain.events.addresses import REFUSED_DOMAINS, domain_of
+from sendtrail.domain.journeys import store as journeys
+from sendtrail.domain.journeys.journey import Journey
+from sendtrail.domain.journeys.store import Triggers
+from sendtrail.domain.routing.rules import RuleBook
+from sendtrail.domain.sending import messages, restoring
+from sendtrail.domain.sending.domains import DomainBook
+from sendtrail.domain.sending.messages import NewMessage
+from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.domain.sending.sends import Identity, Send, claim_sends, find_sends
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.tenants import store as tenants
+from sendtrail.infra.database import Database, database_time, transaction
+from sendtrail.infra.settings import Settings
 from sendtrail_sender.composing import Composer, Rendered
-from sendtrail_sender.domains import DomainBook
-from sendtrail_sender.journey import Journey
-from sendtrail_sender.journeys import Triggers
-from sendtrail_sender.messages import NewMessage
 from sendtrail_sender.own_suppressions import own_suppressions
-from sendtrail_sender.refusals import RefusedError
 from sendtrail_sender.render_queue import RenderJob
 from sendtrail_sender.request import SendRequest, read_request
-from sendtrail_sender.sends import Identity, Send, claim_sends, find_sends
 
 # A request that got a RenderJob, or None for want of room, is undecided and must be given again.
 Answer = dict[str, Any] | RefusedError | RenderJob | None

@@ -8,8 +8,8 @@ import asyncio
 import time
 from functools import partial
 
-from sendtrail.web import DatabaseThreads
-from sendtrail_sender.keys import ApiKey, Scope, authorise, find_keys
+from sendtrail.domain.access.keys import ApiKey, Scope, authorise, find_keys
+from sendtrail.infra.web import DatabaseThreads
 
 _DEADLINE_SECONDS = _REMEMBER_SECONDS = 10
 _REST_SECONDS = 0.02

@@ -7,16 +7,18 @@ from typing import Any
 import msgspec
 import structlog
 
-from sendtrail.chores import Chore
-from sendtrail.database import Database
+from sendtrail.domain.sending import domains, holds, messages
+from sendtrail.domain.sending.domains import DomainNews
+from sendtrail.domain.suppressions import respelling
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.infra.chores import Chore
+from sendtrail.infra.database import Database
+from sendtrail.infra.service import Sleep
+from sendtrail.infra.settings import Settings
+from sendtrail.infra.text import normal_address, storable
 from sendtrail.resend.client import Instant, Resend, ResendError
 from sendtrail.resend.pace import background_pace
 from sendtrail.resend.webhooks import PAGE_SIZE, Page
-from sendtrail.service import Sleep
-from sendtrail.settings import Settings
-from sendtrail.text import normal_address, storable
-from sendtrail_sender import domains, holds, messages, respelling, suppressions
-from sendtrail_sender.domains import DomainNews
 
 log = structlog.get_logger()
 

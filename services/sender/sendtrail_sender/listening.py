@@ -4,27 +4,21 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from sendtrail.consuming.stage import Batch, Stage
-from sendtrail.database import Database, transaction
-from sendtrail.events import Event, UnreadableError, read_event
-from sendtrail.installation import read_installation
-from sendtrail.raw import RawEvent
-from sendtrail.settings import Settings
-from sendtrail.tenancy import Tenancy
-from sendtrail.text import storable
-from sendtrail_sender import (
-    domains,
-    first_bodies,
-    holds,
-    messages,
-    metrics,
-    restoring,
-    suppressions,
-)
-from sendtrail_sender.domains import DomainNews
-from sendtrail_sender.states import State
-from sendtrail_sender.suppressions import LIFTED, News
-from sendtrail_sender.tags import MESSAGE_TAG
+from sendtrail.domain.events.model import Event, UnreadableError, read_event
+from sendtrail.domain.events.tags import MESSAGE_TAG
+from sendtrail.domain.sending import domains, holds, messages, metrics, restoring
+from sendtrail.domain.sending.domains import DomainNews
+from sendtrail.domain.sending.states import State
+from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.suppressions.store import LIFTED, News
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.consuming.stage import Batch, Stage
+from sendtrail.infra.database import Database, transaction
+from sendtrail.infra.installation import read_installation
+from sendtrail.infra.kafka.raw import RawEvent
+from sendtrail.infra.settings import Settings
+from sendtrail.infra.text import storable
+from sendtrail_sender import first_bodies
 
 # Most events concern other mail, and are not worth parsing.
 _OF_INTEREST = re.compile(

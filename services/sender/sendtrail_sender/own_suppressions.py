@@ -6,7 +6,7 @@ A test request costs nothing, so it is told only of what its own tenant's mail c
 
 from collections.abc import Collection
 
-from sendtrail.database import Database
+from sendtrail.infra.database import Database
 
 Addressee = tuple[str, str | None]  # the address and the tenant
 

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sendtrail.addresses import sendable
-from sendtrail.text import normal_address
-from sendtrail_sender.keys import ApiKey
-from sendtrail_sender.refusals import RefusedError
-from sendtrail_sender.sends import Identity
-from sendtrail_sender.tags import check_tag_text, check_tags
+from sendtrail.domain.access.keys import ApiKey
+from sendtrail.domain.events.addresses import sendable
+from sendtrail.domain.events.tags import check_tag_text, check_tags
+from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.domain.sending.sends import Identity
+from sendtrail.infra.text import normal_address
 
 MAX_BODY_BYTES = 256 * 1024
 MAX_DEPTH = 20

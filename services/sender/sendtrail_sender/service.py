@@ -6,18 +6,18 @@ from functools import partial
 import prometheus_client
 import structlog
 
-from sendtrail.chores import Chore
-from sendtrail.consuming.loop import BatchLoop
-from sendtrail.database import Database
-from sendtrail.running import DatabaseLoop, Loop, run_loops
-from sendtrail.service import Sleep, StopSignal, listen
-from sendtrail.settings import Settings
-from sendtrail.web import WebLoop
-from sendtrail_sender import batches, holds, messages, metrics
+from sendtrail.domain.sending import batches, holds, messages, metrics
+from sendtrail.domain.sending.backlog import COUNTED, read_backlog
+from sendtrail.domain.sending.forgetting import Retention
+from sendtrail.infra.chores import Chore
+from sendtrail.infra.consuming.loop import BatchLoop
+from sendtrail.infra.database import Database
+from sendtrail.infra.running import DatabaseLoop, Loop, run_loops
+from sendtrail.infra.service import Sleep, StopSignal, listen
+from sendtrail.infra.settings import Settings
+from sendtrail.infra.web import WebLoop
 from sendtrail_sender.api import Api
-from sendtrail_sender.backlog import COUNTED, read_backlog
 from sendtrail_sender.dispatcher import Dispatcher
-from sendtrail_sender.forgetting import Retention
 from sendtrail_sender.intake import Intake
 from sendtrail_sender.list_reading import ListReader, Signals
 from sendtrail_sender.listening import Listener

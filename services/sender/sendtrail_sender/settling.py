@@ -2,10 +2,10 @@
 
 import structlog
 
-from sendtrail.database import Database
-from sendtrail_sender import batches, holds, messages, metrics
-from sendtrail_sender.batches import Batch
-from sendtrail_sender.domains import TEST_DOMAIN
+from sendtrail.domain.sending import batches, holds, messages, metrics
+from sendtrail.domain.sending.batches import Batch
+from sendtrail.domain.sending.domains import TEST_DOMAIN
+from sendtrail.infra.database import Database
 from sendtrail_sender.transport import Accepted, Failure, is_about_the_domain
 
 log = structlog.get_logger()

@@ -11,11 +11,11 @@ import resend
 from resend.exceptions import ResendError as SdkError
 from resend.http_client import HTTPClient
 
+from sendtrail.domain.sending.batches import Batch
+from sendtrail.domain.sending.holds import Stoppage
+from sendtrail.infra.settings import Settings
+from sendtrail.infra.text import storable
 from sendtrail.resend.client import ResendError, open_http
-from sendtrail.settings import Settings
-from sendtrail.text import storable
-from sendtrail_sender.batches import Batch
-from sendtrail_sender.holds import Stoppage
 
 Trouble = Stoppage | Literal["rate_limited", "still_running", "key_reused", "domain", "invalid"]
 

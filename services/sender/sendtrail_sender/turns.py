@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, starmap, zip_longest
 from typing import Generic, NamedTuple, TypeVar
 
-from sendtrail.database import Database
+from sendtrail.infra.database import Database
 
 MOST_EMAILS = 100
 _OFFERED = 3 * MOST_EMAILS  # Some may not go, or not in one batch.

@@ -12,9 +12,9 @@ import httpx
 import msgspec
 
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.settings import API_KEY, Settings
+from sendtrail.infra.text import storable
 from sendtrail.resend.pace import Pace, asked_wait
-from sendtrail.settings import API_KEY, Settings
-from sendtrail.text import storable
 
 _Answer = TypeVar("_Answer")
 _TIMEOUT = httpx.Timeout(10)

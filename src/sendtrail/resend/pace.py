@@ -3,9 +3,9 @@
 import time
 from collections.abc import Mapping
 
-from sendtrail.database import Database
-from sendtrail.service import Sleep
-from sendtrail.settings import Settings
+from sendtrail.infra.database import Database
+from sendtrail.infra.service import Sleep
+from sendtrail.infra.settings import Settings
 
 _LONGEST_COURTESY = 10.0
 _LONGEST_HOLD = 60.0

@@ -6,12 +6,12 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from sendtrail.domain.events.model import read_if_readable
+from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.errors import SendtrailError
-from sendtrail.events import read_if_readable
-from sendtrail.raw import MAX_BODY_BYTES, RawEvent
+from sendtrail.infra.kafka.raw import MAX_BODY_BYTES, RawEvent
 from sendtrail.resend.client import Instant, Resend
 from sendtrail.resend.event_types import LIFECYCLE
-from sendtrail.tenancy import Tenancy
 
 PAGE_SIZE = 100
 RETENTION = timedelta(days=30)

@@ -1,0 +1,199 @@
+"""Serving the pages: who may see and change what, and what the browser may do with them."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from sendtrail.domain.access import activity, sign_ins
+from sendtrail.domain.journeys.journey import MAX_FILE_BYTES
+from sendtrail.errors import SendtrailError
+from sendtrail.infra.database import Database
+from sendtrail.infra.installation import read_installation
+from sendtrail.infra.service import console_url
+from sendtrail.infra.settings import Settings
+from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
+from sendtrail_console.pages import activity as activity_pages
+from sendtrail_console.pages import (
+    gaps,
+    journeys,
+    keys,
+    messages,
+    overview,
+    replay,
+    search,
+    suppressions,
+    tenants,
+)
+from sendtrail_console.rendering import render
+from sendtrail_console.visit import Change, MissingError, Page, Redirect, View, Visit
+
+log = structlog.get_logger()
+
+_SECTIONS = (
+    *(overview, search, gaps, replay, messages),
+    *(journeys, suppressions, tenants, keys, activity_pages),
+)
+_THREADS = 4
+_HEADERS = {
+    # Inline styles are for previews of mail, whose frames inherit this policy.
+    "Content-Security-Policy": "default-src 'none'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+class Console:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._threads = DatabaseThreads(settings, _THREADS)
+        self._address = urlsplit(console_url(settings))
+        # Cookies do not keep to a port, and a machine may run two consoles.
+        self._cookie = f"sendtrail_{settings.console_web_port}"
+        self.app = web.Application(middlewares=[_guard], client_max_size=MAX_FILE_BYTES)
+        add = self.app.router.add_route
+        add("GET", "/sign-in", self._sign_in)
+        add("POST", "/sign-out", self._sign_out)
+        for section in _SECTIONS:
+            for (method, path), view in section.routes.views.items():
+                add(method, path, self._serving(view))
+            for path, (action, change) in section.routes.changes.items():
+                add("POST", path, self._serving(partial(_recorded, action, change)))
+        self.app.router.add_static("/static", Path(__file__).with_name("static"))
+
+    def _serving(self, view: View) -> Callable[[web.Request], Awaitable[web.Response]]:
+        async def handle(request: web.Request) -> web.Response:
+            fields, session = await self._read(request)
+            is_post = request.method == "POST"
+            answer = partial(self._answer, view, request.path, fields, session, is_post)
+            return await self._threads.run(answer)
+
+        return handle
+
+    async def _read(self, request: web.Request) -> tuple[dict[str, str], str]:
+        """Return the fields and the session. A form must come from one of our own pages."""
+        session = request.cookies.get(self._cookie, "")
+        if request.method != "POST":
+            return _fields(request.query), session
+        try:
+            fields = _fields(await request.post())
+        except (LookupError, ValueError):
+            raise web.HTTPBadRequest(reason="The form cannot be read") from None
+        except (ConnectionError, TimeoutError, web.RequestPayloadError):
+            raise web.HTTPRequestTimeout(reason="The form did not arrive in full") from None
+        is_ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
+        proof = fields.pop("proof", "").encode()
+        if not (is_ours and hmac.compare_digest(proof, _proof_of(session).encode())):
+            raise web.HTTPForbidden(reason="This form is not from your session. Reload its page")
+        return fields, session
+
+    def _answer(
+        self,
+        view: View,
+        path: str,
+        fields: dict[str, str],
+        session: str,
+        is_post: bool,
+        db: Database,
+    ) -> web.Response:
+        if not (person := sign_ins.signed_in(db, session)):
+            return _respond(Page("sign_in.html", status=401))
+        visit = Visit(db, self._settings, person, path, fields)
+        done = None
+        try:
+            if is_post and not person.is_admin:
+                return _respond(_problem(403, "A viewer cannot change anything."), visit=visit)
+            if entry := visit.number("done"):
+                done = next(iter(list(activity.list_activity(db, 1, entry=entry))), None)
+            result = view(visit)
+        except SendtrailError as error:
+            result = _problem(404 if isinstance(error, MissingError) else 400, str(error))
+        except (OverflowError, psycopg.DataError):
+            result = _problem(400, "A value is out of range.")
+        if isinstance(result, Redirect):
+            return web.Response(status=303, headers={"Location": result.to})
+        mode = read_installation(db).mode
+        return _respond(result, visit=visit, proof=_proof_of(session), done=done, mode=mode)
+
+    async def _sign_in(self, request: web.Request) -> web.Response:
+        token = request.query.get("token", "")
+        if not (session := await self._threads.run(lambda db: sign_ins.open_session(db, token))):
+            return _respond(Page("sign_in.html", {"expired": bool(token)}, status=401))
+        response = web.Response(status=303, headers={"Location": "/"})
+        response.set_cookie(
+            self._cookie,
+            session,
+            max_age=int(sign_ins.LIFETIMES["session"].total_seconds()),
+            httponly=True,
+            samesite="Lax",
+            secure=self._address.scheme == "https",
+        )
+        return response
+
+    async def _sign_out(self, request: web.Request) -> web.Response:
+        _, session = await self._read(request)
+        await self._threads.run(lambda db: sign_ins.close_session(db, session))
+        response = web.Response(status=303, headers={"Location": "/"})
+        response.del_cookie(self._cookie)
+        return response
+
+
+def _recorded(action: str, change: Change, visit: Visit) -> Page | Redirect:
+    entry = activity.begin(visit.db, visit.person.name, action)
+    try:
+        done = change(visit)
+    except SendtrailError as error:
+        activity.conclude(visit.db, entry, f"Refused: {error}")
+        raise
+    activity.conclude(visit.db, entry, done.outcome)
+    if isinstance(done.then, Page):
+        return done.then
+    return Redirect(f"{done.then}{'&' if '?' in done.then else '?'}done={entry}")
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        response = await handler(request)
+    except web.HTTPClientError as error:
+        response = _respond(_problem(error.status, f"{error.reason}."))
+    except DatabaseAwayError:
+        response = _respond(_problem(503, "The database does not answer. Try again in a moment."))
+    except Exception:
+        log.exception("request_failed", path=request.path)
+        response = _respond(_problem(500, "Something went wrong. The console's log has the cause."))
+    response.headers.update(_HEADERS)
+    is_static = request.path.startswith("/static/")
+    response.headers["Cache-Control"] = "no-cache" if is_static else "no-store"
+    return response
+
+
+def _fields(given: Mapping[str, object]) -> dict[str, str]:
+    fields = {
+        name: text.replace("\r\n", "\n") for name, text in given.items() if isinstance(text, str)
+    }
+    if any(
+        "\0" in text or text != text.encode(errors="replace").decode() for text in fields.values()
+    ):
+        raise web.HTTPBadRequest(reason="A field holds a character that is no text")
+    return fields
+
+
+def _proof_of(session: str) -> str:
+    return hmac.new(session.encode(errors="replace"), b"form", "sha256").hexdigest()
+
+
+def _problem(status: int, message: str) -> Page:
+    return Page("problem.html", {"message": message, "status": status}, status)
+
+
+def _respond(page: Page, **around: object) -> web.Response:
+    html = render(page.template, around | page.values)
+    return web.Response(text=html, status=page.status, content_type="text/html")

@@ -1,0 +1,10 @@
+from sendtrail.domain.access.activity import list_activity
+from sendtrail_console.visit import Page, Routes, Visit, one_page
+
+routes = Routes()
+
+
+@routes.view("/activity")
+def activity(visit: Visit) -> Page:
+    rows, last = one_page(lambda most: list_activity(visit.db, most, before=visit.number("before")))
+    return Page("activity.html", {"entries": rows, "older": last and visit.link(before=last["id"])})

@@ -1,0 +1,129 @@
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate
+from typing import get_args
+
+from sendtrail.domain.archive.counts import read_counts
+from sendtrail.domain.gaps.store import Kind
+from sendtrail.domain.health.checks import assess
+from sendtrail.domain.health.services import CONSUMERS
+from sendtrail.domain.tenants import store as tenants
+from sendtrail.infra.durations import spell_duration
+from sendtrail_console.charts import Chart, chart
+from sendtrail_console.readings import read_readings
+from sendtrail_console.visit import Page, Routes, Visit
+
+routes = Routes()
+
+# The grain, how many periods, and how each is labelled.
+RANGES = {
+    "1h": ("minute", 60, "%H:%M"),
+    "24h": ("hour", 24, "%H:%M"),
+    "7d": ("day", 7, "%b %d"),
+    "30d": ("day", 30, "%b %d"),
+}
+_CHARTED = ("sent", "delivered", "opened", "clicked", "bounced", "complained")
+
+
+@routes.view("/")
+def overview(visit: Visit) -> Page:
+    db, tenant = visit.db, visit.text("tenant")
+    chosen_range = visit.choice("range", list(RANGES)) or "1h"
+    grain, count, pattern = RANGES[chosen_range]
+    step, now = timedelta(**{f"{grain}s": 1}), datetime.now(UTC)
+    latest = now - (now - datetime.fromtimestamp(0, UTC)) % step
+    periods = [latest - step * back for back in reversed(range(count))]
+    labels = [period.strftime(pattern) for period in periods]
+
+    types: dict[datetime, Counter[str]] = defaultdict(Counter)
+    speeds: dict[datetime, Counter[int]] = defaultdict(Counter)
+    for period, event_type, seconds, events in read_counts(db, grain, tenant, periods[0], latest):
+        name = event_type.removeprefix("email.")
+        types[period][name if name in _CHARTED else "other"] += events
+        speeds[period][seconds] += events * bool(seconds)
+    totals = sum(types.values(), Counter[str]())
+    health = assess(db, visit.settings, tenant)
+    values = {
+        "tenant": tenant,
+        "tenants": list(tenants.find(db)),
+        "range": chosen_range,
+        "ranges": list(RANGES),
+        "health": health,
+        "totals": totals,
+        "shares": {
+            name: _percent(share)
+            for name in _CHARTED
+            if (share := _share(totals, name)) is not None
+        },
+        "median": (median := _quantile(sum(speeds.values(), Counter[int]()), 0.5))
+        and _seconds(median),
+        "charts": [
+            *_mail_charts(labels, [types[p] for p in periods], [speeds[p] for p in periods]),
+            *_pipeline_charts(visit, grain, periods, labels),
+        ],
+    }
+    return Page("overview.html", values)
+
+
+def _mail_charts(
+    labels: list[str], types: list[Counter[str]], speeds: list[Counter[int]]
+) -> list[Chart]:
+    def rate(name: str) -> list[float | None]:
+        return [_share(counts, name) for counts in types]
+
+    by_type = {name: [counts[name] for counts in types] for name in (*_CHARTED, "other")}
+    times = {
+        name: [_quantile(s, share) for s in speeds]
+        for name, share in [("median", 0.5), ("95%", 0.95)]
+    }
+    return [
+        chart("Events by type", labels, by_type, _count, stacked=True),
+        chart("Bounce rate", labels, {"bounced": rate("bounced")}, _percent, least_top=0.04),
+        chart(
+            "Complaint rate", labels, {"complained": rate("complained")}, _percent, least_top=0.001
+        ),
+        chart("Delivery time of unscheduled mail, at most", labels, times, _seconds),
+    ]
+
+
+def _pipeline_charts(
+    visit: Visit, grain: str, periods: list[datetime], labels: list[str]
+) -> list[Chart]:
+    of_all = read_readings(visit.db, grain, None, periods[0])
+    tenant = visit.text("tenant")
+    own = read_readings(visit.db, grain, tenant, periods[0]) if tenant else of_all
+    gaps = {
+        kind.replace("_", " "): [
+            own.get((p, kind), 0) if (p, kind) in of_all else None for p in periods
+        ]
+        for kind in get_args(Kind)
+    }
+    lags = {name: [of_all.get((period, name)) for period in periods] for name in CONSUMERS}
+    return [
+        chart("Open gaps", labels, gaps, _count),
+        chart("Consumer lag, all tenants", labels, lags, _count),
+    ]
+
+
+def _share(counts: Counter[str], name: str) -> float | None:
+    outcomes = counts["delivered"] + counts["bounced"]
+    return counts[name] / outcomes if outcomes else None
+
+
+def _quantile(classes: Mapping[int, int], share: float) -> int | None:
+    limits = sorted(seconds for seconds, events in classes.items() if events > 0)
+    reached = list(accumulate(classes[seconds] for seconds in limits))
+    return next((s for s, n in zip(limits, reached, strict=True) if n >= share * reached[-1]), None)
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def _percent(share: float) -> str:
+    return f"{share * 100:.3g}%" if share < 10 else f"{share:.0%}"
+
+
+def _seconds(seconds: float) -> str:
+    return spell_duration(timedelta(seconds=seconds))

@@ -1,0 +1,19 @@
+import structlog
+
+from sendtrail.infra.running import DatabaseLoop, run_loops
+from sendtrail.infra.service import StopSignal, listen
+from sendtrail.infra.settings import Settings
+from sendtrail.infra.web import WebLoop
+from sendtrail_console.app import Console
+from sendtrail_console.readings import Sampler
+
+log = structlog.get_logger()
+
+
+def run(settings: Settings) -> None:
+    stop = StopSignal()
+    listener = listen(settings.console_host, settings.console_web_port, "SENDTRAIL_CONSOLE_PORT")
+    pages = WebLoop(Console(settings).app, listener)
+    sampler = DatabaseLoop(settings, stop, lambda db, _: Sampler(db, settings))
+    log.info("listening", port=settings.console_web_port)
+    run_loops("console", settings, stop, [pages, sampler])

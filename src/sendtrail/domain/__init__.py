@@ -1,0 +1,1 @@
+"""A package for each subject, with its model and its stores."""

@@ -1,0 +1,1 @@
+"""API keys, sign-ins, and the log of who changed what."""

@@ -1,0 +1,86 @@
+"""The store of who may use the console."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from sendtrail.domain.access.keys import digest_of
+from sendtrail.errors import SendtrailError
+from sendtrail.infra.database import Database, Row, select_matching
+from sendtrail.infra.service import console_url
+from sendtrail.infra.settings import Settings
+
+Role = Literal["admin", "viewer"]
+LIFETIMES = {"link": timedelta(hours=24), "session": timedelta(days=30)}
+
+
+@dataclass(frozen=True)
+class Person:
+    name: str
+    role: Role
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role == "admin"
+
+
+def issue_link(db: Database, settings: Settings, name: str, role: Role) -> str:
+    if not (name == name.strip() and 0 < len(name) <= 100 and name.isprintable()):
+        raise SendtrailError("A name is 1 to 100 printable characters.")
+    with db.transaction():
+        changed = db.execute(
+            """
+            INSERT INTO sendtrail.sign_ins AS known (name, role) VALUES (%s, %s)
+            ON CONFLICT (name) DO UPDATE SET role = excluded.role WHERE known.role <> excluded.role
+            """,
+            [name, role],
+        )
+        if changed.rowcount:  # A link or session is good only for the role that it was made for.
+            db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE name = %s", [name])
+        return f"{console_url(settings)}/sign-in?token={_issue(db, 'link', name)}"
+
+
+def open_session(db: Database, link_token: str) -> str | None:
+    if not (person := _holder(db, "link", link_token)):
+        return None
+    with db.transaction():
+        query = "UPDATE sendtrail.sign_ins SET last_used_at = now() WHERE name = %s"
+        db.execute(query, [person.name])
+        # With the row locked, ask again: a change of role may just have ended the link.
+        return _issue(db, "session", person.name) if _holder(db, "link", link_token) else None
+
+
+def signed_in(db: Database, session: str) -> Person | None:
+    return _holder(db, "session", session)
+
+
+def close_session(db: Database, session: str) -> None:
+    db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE digest = %s", [digest_of(session)])
+
+
+def list_sign_ins(db: Database, limit: int | None = None) -> Iterator[Row]:
+    return select_matching(db, "SELECT * FROM sendtrail.sign_ins ORDER BY name", {}, limit)
+
+
+def revoke(db: Database, name: str) -> None:
+    if not db.execute("DELETE FROM sendtrail.sign_ins WHERE name = %s", [name]).rowcount:
+        raise SendtrailError(f"There is no sign-in {name!r}.")
+
+
+def _issue(db: Database, kind: str, name: str) -> str:
+    token = secrets.token_urlsafe(32)
+    db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE expires_at < now()")
+    query = "INSERT INTO sendtrail.sign_in_tokens VALUES (%s, %s, %s, now() + %s)"
+    db.execute(query, [digest_of(token), kind, name, LIFETIMES[kind]])
+    return token
+
+
+def _holder(db: Database, kind: str, token: str) -> Person | None:
+    query = """
+        SELECT name, role FROM sendtrail.sign_in_tokens JOIN sendtrail.sign_ins USING (name)
+        WHERE digest = %s AND kind = %s AND expires_at > now()
+    """
+    row = db.execute(query, [digest_of(token), kind]).fetchone()
+    return Person(*row) if row else None

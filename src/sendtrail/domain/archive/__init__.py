@@ -1,0 +1,1 @@
+"""Every event once in Postgres, with its counts and its retention."""

@@ -1,0 +1,1 @@
+"""Keeping an erased person out of what is stored and routed."""

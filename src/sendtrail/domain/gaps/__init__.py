@@ -1,0 +1,1 @@
+"""Sends joined with their outcomes, and those that have none."""

@@ -1,0 +1,1 @@
+"""The one judgement of whether an installation is well."""

@@ -1,0 +1,1 @@
+"""Checking the archive against Resend's list, and bringing back what it lacks."""

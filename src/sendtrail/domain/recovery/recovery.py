@@ -1,0 +1,118 @@
+"""Bringing missing events back: by a replay where that works, else by fetching the payload."""
+
+from datetime import timedelta
+from functools import cached_property
+
+import structlog
+
+from sendtrail.domain.recovery import missing, unprovable, watching
+from sendtrail.domain.recovery.missing import Missing
+from sendtrail.domain.recovery.watching import Watched
+from sendtrail.infra.database import Database, transaction
+from sendtrail.infra.kafka.outbox import Outbox
+from sendtrail.infra.kafka.raw import Source, fetched_headers
+from sendtrail.infra.kafka.topics import Topics
+from sendtrail.infra.settings import Settings
+from sendtrail.resend.client import Resend, ResendError
+from sendtrail.resend.webhooks import NoPayloadError, fetch_payload, replay_event
+from sendtrail_reconciler import metrics
+
+log = structlog.get_logger()
+
+_PROBES, _PROBES_APART = 3, timedelta(hours=1)
+_MOST_UNANSWERED = 5
+_TRIES_BEFORE_EXPIRED = 3
+
+
+class Feed:
+    """Puts fetched events on the raw topic, where the services take them like any other."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @cached_property
+    def _outbox(self) -> Outbox:
+        return Outbox(self._settings, Topics(self._settings).raw)
+
+    def add(self, event_id: str, payload: bytes, source: Source) -> None:
+        self._outbox.send([(event_id, payload, fetched_headers(source))])
+
+
+def note_arrivals(db: Database) -> None:
+    for source, replayed, count in missing.sweep(db):
+        if source == "webhook":
+            watching.note_ids_match(db)
+        if source == "webhook" and replayed:
+            watching.note_replay(db, arrived=True)
+            metrics.OUTCOMES["replayed"].inc(count)
+        elif source == "fetched":
+            metrics.OUTCOMES["fetched"].inc(count)
+
+
+class Recoverer:
+    def __init__(self, db: Database, resend: Resend, settings: Settings) -> None:
+        self._db = db
+        self._resend = resend
+        self._patience = settings.reconcile_patience
+        self._feed = Feed(settings)
+
+    def step(self) -> bool:
+        """Try for the most urgent missing event. Return whether any was due."""
+        if not (webhook := watching.read_watched(self._db)):
+            return False
+        if not webhook.ids_match:
+            return self._probe(webhook)
+        if not (event := missing.take_due(self._db, self._patience)):
+            return False
+        if event.replayed and event.tries == 1:
+            watching.note_replay(self._db, arrived=False)
+        if not (self._replay_may_work(webhook, event) and self._replay(event)):
+            self._fetch(event)
+        return True
+
+    def _probe(self, webhook: Watched) -> bool:
+        """Replay a few events, to learn if they arrive under the ids that they are listed by.
+
+        Until one does, a fetched event could be the double of one that we have.
+        """
+        db = self._db
+        if not (webhook.enabled and missing.any_due(db) and watching.take_probe(db, _PROBES_APART)):
+            return False
+        for _ in range(_PROBES):
+            if event := missing.take_due(db, self._patience):
+                self._replay(event)
+        return True
+
+    def _replay_may_work(self, webhook: Watched, event: Missing) -> bool:
+        if event.tries or not webhook.enabled or event.webhook_id != webhook.id:
+            return False
+        arriving = webhook.unanswered_replays < _MOST_UNANSWERED
+        return arriving or watching.take_probe(self._db, self._patience)
+
+    def _replay(self, event: Missing) -> bool:
+        missing.mark_replayed(self._db, event)
+        try:
+            replay_event(self._resend, event.webhook_id, event.event_id)
+        except ResendError as refusal:
+            if refusal.may_pass and refusal.status != 429:  # Replays may have a limit of their own.
+                raise
+            return False
+        return True
+
+    def _fetch(self, event: Missing) -> None:
+        try:
+            payload = fetch_payload(self._resend, event.webhook_id, event.event_id)
+        except (ResendError, NoPayloadError) as error:
+            if isinstance(error, ResendError) and not error.is_not_found:
+                raise
+            if event.tries + 1 >= _TRIES_BEFORE_EXPIRED:
+                self._give_up(event)
+        else:
+            self._feed.add(event.event_id, payload, "fetched")
+
+    def _give_up(self, event: Missing) -> None:
+        with transaction(self._db):
+            unprovable.add(self._db, "expired", event.created_at, event.created_at, events=1)
+            missing.forget(self._db, event)
+        metrics.OUTCOMES["expired"].inc()
+        log.error("event_expired", event_id=event.event_id)

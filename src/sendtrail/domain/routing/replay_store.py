@@ -1,0 +1,139 @@
+"""The store of replays: what each selects from the archive, and how far it has come."""
+
+import secrets
+from bisect import bisect
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import accumulate
+from typing import NamedTuple
+
+import msgspec
+from psycopg.sql import SQL
+from psycopg.types.json import Jsonb
+
+from sendtrail.infra.database import Database, database_time, fill_in_matching, transaction
+from sendtrail.infra.kafka.raw import Source
+
+PAGE_BYTES = 8 * 1024 * 1024
+
+
+class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
+    tenant: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    types: list[str] = []
+    email_ids: list[str] = []
+    event_ids: list[str] = []
+    unrouted: bool = False
+    dead: bool = False
+    route: str | None = None
+    source: Source | None = None
+
+    @property
+    def is_rescue(self) -> bool:
+        return self.unrouted or self.dead
+
+
+@dataclass
+class Replay:
+    id: str
+    selection: Selection
+    started_at: datetime
+    last_received_at: datetime | None = None
+    last_event_id: str | None = None
+    sent: int = 0
+
+
+class Archived(NamedTuple):
+    received_at: datetime
+    event_id: str
+    tenant: str | None
+    source: Source
+    body: bytes
+
+
+def draft(db: Database, selection: Selection) -> Replay:
+    return Replay(f"rpl_{secrets.token_hex(8)}", selection, database_time(db))
+
+
+def unfinished(db: Database) -> list[Replay]:
+    rows = db.execute("""
+        SELECT id, selection, started_at, last_received_at, last_event_id, sent
+        FROM sendtrail.replays WHERE finished_at IS NULL ORDER BY started_at DESC
+    """)
+    return [Replay(id_, msgspec.convert(chosen, Selection), *rest) for id_, chosen, *rest in rows]
+
+
+def abandon(db: Database, **selected: str) -> None:
+    """End the unfinished replays whose selection includes this."""
+    db.execute(
+        """
+        UPDATE sendtrail.replays SET finished_at = now()
+        WHERE finished_at IS NULL AND selection @> %s
+        """,
+        [Jsonb(selected)],
+    )
+
+
+def save(db: Database, replay: Replay, *, finished: bool = False) -> None:
+    db.execute(
+        """
+        INSERT INTO sendtrail.replays
+        VALUES (%s, %s::jsonb, %s, %s, %s, %s, CASE WHEN %s THEN now() END)
+        ON CONFLICT (id) DO UPDATE SET (last_received_at, last_event_id, sent, finished_at) = (
+            excluded.last_received_at, excluded.last_event_id, excluded.sent, excluded.finished_at)
+        """,
+        [
+            *(replay.id, msgspec.json.encode(replay.selection).decode(), replay.started_at),
+            *(replay.last_received_at, replay.last_event_id, replay.sent, finished),
+        ],
+    )
+
+
+def count_remaining(db: Database, replay: Replay) -> dict[str | None, int]:
+    """Count the events still to send, by type."""
+    query = "SELECT type, count(*) FROM sendtrail.events WHERE {matching} GROUP BY 1 ORDER BY 1"
+    return dict(db.execute(*fill_in_matching(query, _conditions(replay))).fetchall())
+
+
+def next_page(db: Database, replay: Replay, most: int) -> list[Archived]:
+    """Return the next events, oldest first, bounded in number and in bytes."""
+    in_order, values = fill_in_matching(
+        "FROM sendtrail.events WHERE {matching} ORDER BY received_at, event_id LIMIT %s",
+        _conditions(replay),
+    )
+    with transaction(db):
+        sizes = db.execute(SQL("SELECT length(body) ") + in_order, [*values, most])
+        fitting = 1 + bisect(list(accumulate(size for (size,) in sizes)), PAGE_BYTES)
+        rows = db.execute(
+            SQL("SELECT received_at, event_id, tenant, source, body ") + in_order,
+            [*values, min(fitting, most)],
+            binary=True,
+        ).fetchall()
+    return [Archived(*row) for row in rows]
+
+
+def _conditions(replay: Replay) -> dict[str, object]:
+    chosen = replay.selection
+    stray_kinds = [
+        dead for dead, wanted in [(False, chosen.unrouted), (True, chosen.dead)] if wanted
+    ]
+    return {
+        # An unrouted event may have no tenant yet. The router sorts those out.
+        "tenant = %s" + (" IS NOT FALSE" if chosen.is_rescue else ""): chosen.tenant,
+        "received_at >= %s": max(
+            filter(None, [chosen.since, replay.last_received_at]), default=None
+        ),
+        "received_at < %s": min(filter(None, [chosen.until, replay.started_at])),
+        "source = %s": chosen.source,
+        "type = ANY(%s)": chosen.types or None,
+        "email_id = ANY(%s)": chosen.email_ids or None,
+        "event_id = ANY(%s)": chosen.event_ids or None,
+        "event_id IN (SELECT event_id FROM sendtrail.unrouted WHERE dead = ANY(%s))": (
+            stray_kinds or None
+        ),
+        "(type IS NOT NULL) = %s": None if chosen.dead else True,
+        "(received_at, event_id) > (%s, %s)": (
+            (replay.last_received_at, replay.last_event_id) if replay.last_event_id else None
+        ),
+    }

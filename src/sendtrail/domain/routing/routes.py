@@ -1,0 +1,41 @@
+"""Named routes, and their store. A route copies the events that match to a topic of its own."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from psycopg.types.json import Jsonb
+
+from sendtrail.domain.events.model import Event
+from sendtrail.infra.database import Database
+from sendtrail.infra.settings import Format
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    tags: dict[str, list[str]]  # each of these tags, with any of its values
+    types: list[str]  # any of these patterns; none means every type
+    format: Format
+    removed: bool = False
+
+    def matches(self, event: Event) -> bool:
+        return all(event.tags.get(name) in values for name, values in self.tags.items()) and (
+            not self.types or any(fnmatchcase(event.type, pattern) for pattern in self.types)
+        )
+
+
+def all_routes(db: Database) -> dict[str, Route]:
+    query = "SELECT name, tags, types, format, removed FROM sendtrail.routes ORDER BY name"
+    return {row[0]: Route(*row) for row in db.execute(query)}
+
+
+def save(db: Database, route: Route) -> None:
+    db.execute(
+        """
+        INSERT INTO sendtrail.routes (name, tags, types, format, removed)
+        VALUES (%s, %s, %s, %s, %s)
+        ON CONFLICT (name) DO UPDATE SET (tags, types, format, removed)
+            = (excluded.tags, excluded.types, excluded.format, excluded.removed)
+        """,
+        [route.name, Jsonb(route.tags), route.types, route.format, route.removed],
+    )

@@ -1,0 +1,88 @@
+"""Tenants, domains and routes as the running services see them.
+
+Locks order changes and batches. A change waits for the batches that hold the old rules and is
+dated after them, so all services judge an event alike, and no record in an old format or for a
+removed tenant is written once the change has committed.
+
+There are two, so that sends never wait on Kafka. Only `routing` is ever held across a call to
+Kafka, and only the router waits for it. A change asks for `rules` once it has `routing`.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+
+from sendtrail.domain.erasure.store import last_erasure
+from sendtrail.domain.routing import routes
+from sendtrail.domain.routing.routes import Route
+from sendtrail.domain.tenants import store as tenants
+from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.infra.database import Database, take_turn, transaction
+from sendtrail.infra.installation import read_installation
+from sendtrail.infra.settings import Format
+
+
+@dataclass(frozen=True)
+class Rules:
+    version: int
+    tenancy: Tenancy
+    routes: list[Route]
+    unrouted_format: Format
+    last_erasure: datetime | None
+
+
+class RuleBook:
+    def __init__(self, tenant_tag: str) -> None:
+        self._tenant_tag = tenant_tag
+        self._rules: Rules | None = None
+
+    def current(self, db: Database) -> Rules:
+        """Return the rules, which cannot change until the caller's transaction ends.
+
+        That transaction must not call Kafka.
+        """
+        take_turn(db, "rules", shared=True)
+        return self._read(db)
+
+    def for_routing(self, db: Database) -> Rules:
+        """The same for the router, which calls Kafka meanwhile."""
+        take_turn(db, "routing", shared=True)
+        return self._read(db)
+
+    def _read(self, db: Database) -> Rules:
+        [[version]] = db.execute("SELECT version FROM sendtrail.rules_version")
+        if not self._rules or self._rules.version != version:
+            self._rules = Rules(
+                version,
+                Tenancy(self._tenant_tag, tenants.ownerships(db)),
+                [route for route in routes.all_routes(db).values() if not route.removed],
+                read_installation(db).format,
+                last_erasure(db),
+            )
+        return self._rules
+
+
+@contextmanager
+def pausing_router(db: Database) -> Iterator[None]:
+    """Run a transaction for a change's calls to Kafka, with `changing_rules` as its last step.
+
+    Should the lock lapse, the transaction ends with it, and the change is not made.
+    """
+    with transaction(db):
+        take_turn(db, "routing")
+        # Longer than Kafka may take to delete a topic and make it again.
+        db.execute("SET LOCAL idle_in_transaction_session_timeout = '3min'")
+        yield
+
+
+@contextmanager
+def changing_rules(db: Database, *, affects_routing: bool = True) -> Iterator[None]:
+    """Run a change as one transaction. Sends wait meanwhile: keep it short, and call no Kafka."""
+    with transaction(db):
+        if affects_routing:
+            take_turn(db, "routing")
+        take_turn(db, "rules")
+        yield
+        # From a sequence, so that no number comes twice.
+        db.execute("UPDATE sendtrail.rules_version SET version = DEFAULT")

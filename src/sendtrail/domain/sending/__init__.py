@@ -1,0 +1,1 @@
+"""Messages, their idempotency keys, and what holds them back."""

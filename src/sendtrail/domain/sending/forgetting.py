@@ -1,0 +1,136 @@
+"""What leaves the message log, for its age or for a person's sake. Keys stay used for ever.
+
+Tables are searched under no lock and changed in short steps, so that mail goes on meanwhile.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from sendtrail.domain.events.mentions import addresses_in_json, addresses_in_text, may_mention
+from sendtrail.domain.sending import messages, sends
+from sendtrail.infra.chores import Chore
+from sendtrail.infra.database import Database, take_turn, transaction
+from sendtrail.infra.settings import Settings
+
+_AT_ONCE = 5000
+_AT_ONCE_UNDER_LOCK = 500
+# For so long Resend or Kafka could bring older news of an address, which its lifting overrules.
+_LIFTINGS_KEPT = timedelta(days=45)
+
+
+class Retention:
+    """Call it at every turn of the sender's upkeep."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._contents_kept = settings.content_retention
+        self._kept = settings.archive_retention
+        self._after = ""  # the id that the walk through old messages has reached
+        self._begin_walk = Chore(self._prune_messages, 60)
+        self._prune_liftings = Chore(_prune_liftings, 600)
+
+    def __call__(self, db: Database) -> None:
+        drop_contents(db, self._contents_kept)
+        if self._kept:
+            (self._prune_messages if self._after else self._begin_walk)(db, self._kept)
+            self._prune_liftings(db, max(self._kept, _LIFTINGS_KEPT))
+
+    def _prune_messages(self, db: Database, kept: timedelta) -> None:
+        """Ids sort by time, so the old ones come first. Those that have not ended are passed."""
+        query = """
+            SELECT id, idempotency_key, created_at < now() - %(kept)s, ended_at < now() - %(kept)s
+            FROM sendtrail.outgoing WHERE id > %(after)s ORDER BY id LIMIT %(most)s
+        """
+        with transaction(db):
+            page = db.execute(query, {"kept": kept, "after": self._after, "most": _AT_ONCE})
+            rows = page.fetchall()
+        old = [message_id for message_id, _, is_old, _ in rows if is_old]
+        keys = {message_id: key for message_id, key, _, is_due in rows if is_due}
+        _disguise_keys(db, sorted(filter(addresses_in_text, {*keys.values()})))
+        for ids in _steps(list(keys)):
+            with messages.changing(db):
+                query = "DELETE FROM sendtrail.outgoing WHERE id = ANY(%s) AND ended_at IS NOT NULL"
+                db.execute(query, [ids])
+        self._after = old[-1] if old else ""
+
+
+def drop_contents(db: Database, kept_for: timedelta) -> None:
+    with transaction(db):
+        db.execute(
+            """
+            UPDATE sendtrail.outgoing SET email = NULL, variables = NULL WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM sendtrail.outgoing
+                WHERE ended_at < now() - %s AND email IS NOT NULL
+                LIMIT %s FOR UPDATE SKIP LOCKED))
+            """,
+            [kept_for, _AT_ONCE],
+        )
+        # Of an unknown one they are kept for sending it again, as long as that can be done.
+        db.execute("""
+            UPDATE sendtrail.outgoing SET email = NULL, variables = NULL WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM sendtrail.outgoing
+                WHERE state = 'unknown' AND expires_at < now() AND email IS NOT NULL
+                FOR UPDATE SKIP LOCKED))
+        """)
+
+
+def count_to(db: Database, recipient: str) -> int:
+    return db.execute("SELECT FROM sendtrail.outgoing WHERE recipient = %s", [recipient]).rowcount
+
+
+def erase_recipient(db: Database, recipient: str) -> tuple[int, int]:
+    """Delete a person's messages. Return how many, and how many stay until their batch is done."""
+    # Those that could still leave go first.
+    query = "SELECT id FROM sendtrail.outgoing WHERE recipient = %s ORDER BY ended_at NULLS FIRST"
+    erased = 0
+    for ids in _steps([message_id for (message_id,) in db.execute(query, [recipient])]):
+        with messages.changing(db):
+            query = "DELETE FROM sendtrail.outgoing WHERE id = ANY(%s) AND state <> 'sending'"
+            erased += db.execute(query, [ids]).rowcount
+    return erased, count_to(db, recipient)
+
+
+def drop_contents_naming(db: Database, address: str) -> None:
+    """Drop early what others' ended messages say of an address."""
+    condition, values = may_mention("convert_to(concat(email, variables), 'UTF8')", address)
+    query = f"""
+        SELECT id, concat(email, variables) FROM sendtrail.outgoing
+        WHERE ended_at IS NOT NULL AND email IS NOT NULL AND {condition}
+    """
+    found = db.cursor().stream(query, values)
+    for ids in _steps([id_ for id_, contents in found if address in addresses_in_json(contents)]):
+        with messages.changing(db):
+            query = """
+                UPDATE sendtrail.outgoing SET email = NULL, variables = NULL
+                WHERE id = ANY(%s) AND ended_at IS NOT NULL
+            """
+            db.execute(query, [ids])
+
+
+def disguise_keys_naming(db: Database, address: str) -> None:
+    condition, values = may_mention("convert_to(idempotency_key, 'UTF8')", address)
+    query = f"SELECT DISTINCT idempotency_key FROM sendtrail.sends WHERE {condition}"
+    found = db.cursor().stream(query, values)
+    _disguise_keys(db, [k for (k,) in found if address in addresses_in_text(k, loosely=True)])
+
+
+def _disguise_keys(db: Database, keys: list[str]) -> None:
+    for some in _steps(keys):
+        with transaction(db):
+            # No request may be between looking its key up and claiming it.
+            take_turn(db, "rules")
+            with messages.changing(db):
+                sends.disguise_keys(db, some)
+
+
+def _prune_liftings(db: Database, kept: timedelta) -> None:
+    query = """
+        DELETE FROM sendtrail.suppressions WHERE ctid = ANY(ARRAY(
+            SELECT ctid FROM sendtrail.suppressions WHERE reason = '' AND changed_at < now() - %s
+            LIMIT %s FOR UPDATE SKIP LOCKED))
+    """
+    db.execute(query, [kept, _AT_ONCE])
+
+
+def _steps(items: list[str]) -> Iterator[list[str]]:
+    for start in range(0, len(items), _AT_ONCE_UNDER_LOCK):
+        yield items[start : start + _AT_ONCE_UNDER_LOCK]

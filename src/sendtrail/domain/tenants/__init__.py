@@ -1,0 +1,1 @@
+"""Tenants, the domains that they own, and their Kafka accounts."""

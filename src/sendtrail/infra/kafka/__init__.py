@@ -1,0 +1,1 @@
+"""Kafka's clients, our topics, and the records of the raw topic."""

@@ -1,0 +1,126 @@
+"""An aiohttp application as one of a service's loops, and its way to the database."""
+
+import asyncio
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import structlog
+import uvloop
+from aiohttp import StreamReader, web
+
+from sendtrail.errors import SendtrailError
+from sendtrail.infra.connections import BoundedServer
+from sendtrail.infra.database import DISCONNECTS, Database
+from sendtrail.infra.migrations import connect_migrated
+from sendtrail.infra.service import BODY_SECONDS, MAX_HELD_BYTES, STUCK_SECONDS
+from sendtrail.infra.settings import Settings
+
+log = structlog.get_logger()
+
+_Result = TypeVar("_Result")
+_DRAIN_SECONDS = 5
+_BODY_CHECK_SECONDS = 0.1
+
+
+class DatabaseAwayError(Exception):
+    """The cause is in the log, and not for the caller."""
+
+
+class DatabaseThreads:
+    """Runs blocking work on threads that each have a connection."""
+
+    def __init__(self, settings: Settings, count: int = 1) -> None:
+        self._settings = settings
+        self._threads = ThreadPoolExecutor(count)
+        self._own = threading.local()
+
+    async def run(self, work: Callable[[Database], _Result]) -> _Result:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work)
+
+    def _run(self, work: Callable[[Database], _Result]) -> _Result:
+        db: Database | None = getattr(self._own, "db", None)
+        try:
+            if not db or db.closed:
+                db = self._own.db = connect_migrated(self._settings)
+        except (SendtrailError, *DISCONNECTS) as error:
+            raise _away(error) from None
+        try:
+            return work(db)
+        except DISCONNECTS as error:
+            raise _away(error) from None
+
+
+def _away(error: Exception) -> DatabaseAwayError:
+    log.error("database_failed", error=str(error))
+    return DatabaseAwayError()
+
+
+class WebLoop:
+    def __init__(self, app: web.Application, listener: socket.socket) -> None:
+        self._loop = uvloop.new_event_loop()
+        self._runner = self._loop.run_until_complete(_start(app, listener))
+        self._turned_at = time.monotonic()
+
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._turned_at < STUCK_SECONDS
+
+    is_ready = is_alive
+
+    def turn(self) -> None:
+        self._turned_at = time.monotonic()
+        self._loop.run_until_complete(asyncio.sleep(0.25))
+
+    def close(self) -> None:
+        self._loop.run_until_complete(self._runner.cleanup())
+        self._loop.close()
+
+
+class _AppServer(BoundedServer):
+    """A connection counts as idle until its request's body is whole. Reading a body that is late,
+    or among the largest when too much is unfinished, raises TimeoutError."""
+
+    def __init__(self, plain: web.Server) -> None:
+        super().__init__(self._answer, request_factory=plain.request_factory)
+        self._handle = plain.request_handler
+        self._arriving: dict[StreamReader, float] = {}  # with their deadlines
+        self._refuse_stalled_bodies()
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        body, connection = request.content, request.protocol
+
+        def on_whole() -> None:
+            if self._arriving.pop(body, None):
+                self.mark_busy(connection)
+
+        self._arriving[body] = time.monotonic() + BODY_SECONDS
+        body.on_eof(on_whole)
+        try:
+            return await self._handle(request)
+        finally:
+            self._arriving.pop(body, None)
+            self.mark_idle(connection)
+
+    def _refuse_stalled_bodies(self) -> None:
+        held, now = 0, time.monotonic()
+        for body in sorted(self._arriving, key=lambda body: body.total_bytes):
+            held += body.total_bytes
+            if held > MAX_HELD_BYTES or now > self._arriving[body]:
+                del self._arriving[body]
+                body.set_exception(TimeoutError())
+        asyncio.get_running_loop().call_later(_BODY_CHECK_SECONDS, self._refuse_stalled_bodies)
+
+
+class _Runner(web.AppRunner):
+    async def _make_server(self) -> web.Server:
+        return _AppServer(await super()._make_server())
+
+
+async def _start(app: web.Application, listener: socket.socket) -> web.AppRunner:
+    runner = _Runner(app, shutdown_timeout=_DRAIN_SECONDS)
+    await runner.setup()
+    await web.SockSite(runner, listener, backlog=4096).start()
+    return runner

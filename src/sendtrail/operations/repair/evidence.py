@@ -1,0 +1,74 @@
+"""What Kafka holds, in temporary tables that end with the transaction."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from confluent_kafka import Message
+
+from sendtrail.domain.events.formats import REPLAY_HEADER, decode_record, format_of
+from sendtrail.domain.routing.claims import ticket
+from sendtrail.errors import SendtrailError
+from sendtrail.infra.database import Database
+from sendtrail.infra.kafka.raw import read_raw
+from sendtrail.infra.kafka.topics import REASON_HEADER, Topics
+from sendtrail.infra.settings import Format
+
+_TABLES = """
+    CREATE TEMPORARY TABLE written (
+        event_id text COLLATE "C", ticket text COLLATE "C", milliseconds bigint,
+        topic text, dead boolean, reason text, filled_tenant text) ON COMMIT DROP;
+    CREATE TEMPORARY TABLE waiting (event_id text COLLATE "C") ON COMMIT DROP
+"""
+
+
+class Evidence:
+    """`written` has the router's records, and `waiting` the raw ones that it has yet to read."""
+
+    def __init__(self, db: Database, topics: Topics, on_record: Callable[[], None]) -> None:
+        self._db = db
+        self._topics = topics
+        self._on_record = on_record
+        self._topics_met: set[str] = set()
+        self.formats: dict[str, Format] = {}  # of each tenant's topic
+        db.execute(_TABLES)
+
+    def take_written(self, records: Iterable[Message]) -> int:
+        return self._copy("written", filter(None, map(self._describe_if_ours, records)))
+
+    def take_waiting(self, records: Iterable[Message]) -> int:
+        raws = map(read_raw, records)
+        return self._copy("waiting", ([r.event_id] for r in raws if r.source != "backfill"))
+
+    def _describe_if_ours(self, message: Message) -> list[object] | None:
+        try:
+            return self._describe(message)
+        except (AttributeError, KeyError, SendtrailError, TypeError, ValueError):
+            return None
+
+    def _describe(self, message: Message) -> list[object]:
+        record: Any = message  # The stubs make every part optional.
+        topic, headers = record.topic(), {name: value.decode() for name, value in record.headers()}
+        is_dead = topic == self._topics.dead
+        event_id = record.key().decode() if is_dead else headers["ce_id"]
+        replay_id, reason = headers.get(REPLAY_HEADER), headers.get(REASON_HEADER)
+        filled = None
+        if not reason:
+            if topic not in self._topics_met and (tenant := decode_record(message).tenant):
+                self._topics_met.add(topic)
+                if topic == self._topics.of_tenant(tenant):
+                    self.formats[tenant] = format_of(record.value())
+            # The router alone can have found these events' tenants.
+            if replay_id or headers["ce_type"].startswith("suppression."):
+                filled = decode_record(message).tenant
+        claimed = replay_id and ticket(replay_id, event_id)
+        return [event_id, claimed, record.timestamp()[1], topic, is_dead, reason, filled]
+
+    def _copy(self, table: str, rows: Iterable[list[Any]]) -> int:
+        with self._db.cursor() as cursor:
+            with cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+                    self._on_record()
+            count = cursor.rowcount
+        self._db.execute(f"ANALYZE {table}")
+        return count
