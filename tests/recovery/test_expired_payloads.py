@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from sendtrail.domain.recovery import missing
+from sendtrail.domain.recovery.payloads import NoPayloadError, fetch_payload
 from sendtrail.domain.recovery.recovery import Recoverer
-from sendtrail.resend.webhooks import NoPayloadError, fetch_payload
 from tests.support.resend import FETCH
 from tests.support.waiting import wait_for
 

@@ -1,21 +1,14 @@
 from collections.abc import Iterator, Mapping
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from sendtrail.domain.recovery.completeness import Completeness, Obstacle
+from sendtrail.domain.recovery.metrics import COUNTERS
 from sendtrail.domain.recovery.watching import Watched
 from sendtrail.infra.disks import measure_disks
 from sendtrail.infra.settings import Settings
-
-_COUNTERS = CollectorRegistry()
-LISTED = Counter("sendtrail_reconciler_listed", "Listed events checked.", registry=_COUNTERS)
-_OUTCOMES = Counter(
-    "sendtrail_reconciler_outcomes", "What became of lost events.", ["outcome"], registry=_COUNTERS
-)
-OUTCOMES = {name: _OUTCOMES.labels(name) for name in ("replayed", "fetched", "expired")}
 
 
 class Readings(Collector):
@@ -28,7 +21,7 @@ class Readings(Collector):
         self.webhook: Watched | None = None
 
     def collect(self) -> Iterator[Metric]:
-        yield from _COUNTERS.collect()
+        yield from COUNTERS.collect()
         yield _labelled(
             "reconciler_obstacle",
             "1 for what keeps the reconciler from its work.",

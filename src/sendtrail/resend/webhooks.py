@@ -6,10 +6,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from sendtrail.domain.events.model import read_if_readable
-from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.kafka.raw import MAX_BODY_BYTES, RawEvent
 from sendtrail.resend.client import Instant, Resend
 from sendtrail.resend.event_types import LIFECYCLE
 
@@ -55,10 +52,6 @@ class _Fetched(msgspec.Struct):
     payload: msgspec.Raw = msgspec.Raw()
 
 
-class NoPayloadError(SendtrailError):
-    """Resend knows the event but does not give its body, as when Svix says `{"expired": true}`."""
-
-
 def list_webhooks(resend: Resend) -> list[Webhook]:
     return resend.get(Page[Webhook], "webhooks").data  # With no limit it gives them all.
 
@@ -99,13 +92,9 @@ def replay_event(resend: Resend, webhook_id: str, event_id: str) -> None:
     resend.call("POST", msgspec.Raw, "webhooks", webhook_id, "events", event_id, "replay")
 
 
-def fetch_payload(resend: Resend, webhook_id: str, event_id: str) -> bytes:
+def stored_payload(resend: Resend, webhook_id: str, event_id: str) -> bytes:
     """Return the event's body as Resend spells it now: not signed, nor the original bytes."""
-    payload = bytes(resend.get(_Fetched, "webhooks", webhook_id, "events", event_id).payload)
-    raw = RawEvent(event_id, payload, resend.clock)
-    if len(payload) > MAX_BODY_BYTES or read_if_readable(raw, Tenancy("")) is raw:
-        raise NoPayloadError(f"Resend's payload for {event_id} has expired, or is not an event.")
-    return payload
+    return bytes(resend.get(_Fetched, "webhooks", webhook_id, "events", event_id).payload)
 
 
 def _bare(secret: str) -> str:

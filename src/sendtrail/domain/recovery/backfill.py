@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from sendtrail.domain.events.model import decode_json
 from sendtrail.domain.recovery import checkpoint, missing, watching
 from sendtrail.domain.recovery.on_demand import await_archiver
+from sendtrail.domain.recovery.payloads import fetch_payload
 from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
 from sendtrail.domain.recovery.recovery import Feed
 from sendtrail.domain.recovery.walking import lacking
@@ -21,7 +22,7 @@ from sendtrail.infra.database import Database
 from sendtrail.infra.kafka.raw import Source
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.client import ResendError
-from sendtrail.resend.webhooks import Listed, event_pages, fetch_payload, named_webhook
+from sendtrail.resend.webhooks import Listed, event_pages, named_webhook
 
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import structlog
 
-from sendtrail.domain.recovery import missing, unprovable, watching
+from sendtrail.domain.recovery import metrics, missing, unprovable, watching
 from sendtrail.domain.recovery.missing import Missing
+from sendtrail.domain.recovery.payloads import NoPayloadError, fetch_payload
 from sendtrail.domain.recovery.watching import Watched
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.kafka.outbox import Outbox
@@ -14,8 +15,7 @@ from sendtrail.infra.kafka.raw import Source, fetched_headers
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.client import Resend, ResendError
-from sendtrail.resend.webhooks import NoPayloadError, fetch_payload, replay_event
-from sendtrail_reconciler import metrics
+from sendtrail.resend.webhooks import replay_event
 
 log = structlog.get_logger()
 

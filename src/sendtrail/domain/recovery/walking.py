@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from sendtrail.domain.recovery import checkpoint, missing, unprovable, watching
+from sendtrail.domain.recovery import checkpoint, metrics, missing, unprovable, watching
 from sendtrail.domain.recovery.checkpoint import Walk
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.client import Resend, ResendError
 from sendtrail.resend.webhooks import RETENTION, Listed, Page, Webhook, events_after
-from sendtrail_reconciler import metrics
 
 # If listed ids are not those of deliveries, every event looks missing. This many are enough.
 _MOST_UNMATCHED = 1000
