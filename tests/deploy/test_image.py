@@ -1,4 +1,4 @@
-"""The image's context and user. tests/stack/test_installs.py runs its build."""
+"""The image's context and user. tests/local/test_installs.py runs its build."""
 
 import subprocess
 

@@ -14,7 +14,7 @@ from tests.support.receiver import receiving
 from tests.support.resend import deliveries
 from tests.support.waiting import wait_for
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 belongs_to_sendtrail = runpy.run_path(ROOT / "examples/moving_in.py")["belongs_to_sendtrail"]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from sendtrail.infra.database import connect
 from sendtrail.sandbox.model import Domain
-from tests.sender.stores import Stores
+from tests.services.sender.stores import Stores
 from tests.support.deployment import Deployment
 from tests.support.resend import Resend
 from tests.support.sender import Application

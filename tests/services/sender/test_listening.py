@@ -15,8 +15,8 @@ from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.domain.sending.sends import Send, disguise_keys, find_sends
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants.tenancy import Tenancy
-from tests.sender.stores import FINGERPRINT
-from tests.sender.test_holding_back import upgrade
+from tests.services.sender.stores import FINGERPRINT
+from tests.services.sender.test_holding_back import upgrade
 from tests.support.webhooks import email_body, raw_event
 
 IDA, FAR_AHEAD = "ida@example.com", "2099-01-01T00:00:00Z"

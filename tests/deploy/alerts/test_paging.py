@@ -4,7 +4,7 @@ import pytest
 
 from sendtrail.domain.health.services import PIPELINE
 from sendtrail.sandbox.model import now
-from tests.alerts.test_rules import RULES
+from tests.deploy.alerts.test_rules import RULES
 from tests.support.monitoring import Monitoring
 from tests.support.resend import REPLAY, deliveries
 from tests.support.waiting import wait_for

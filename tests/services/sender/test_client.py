@@ -113,7 +113,7 @@ def test_schemathesis_holds_the_server_to_the_openapi_file(app, tmp_path, mode):
 @pytest.mark.slow
 def test_the_manuals_three_requests_are_one_and_the_same(app):
     app.journey(trigger_key="password_reset")
-    manual = (Path(__file__).parents[2] / "docs/sending.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/sending.md").read_text()
     section = manual.partition("## The request")[2].partition("\n## ")[0]
     examples = dict(re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL))
     runners = {
