@@ -16,7 +16,7 @@ from sendtrail.domain.health.services import CONSUMERS
 from sendtrail.infra.consuming.positions import read_progress
 from sendtrail.infra.database import connect
 from sendtrail.infra.kafka.cluster import Cluster
-from sendtrail.infra.kafka.outbox import Outbox
+from sendtrail.infra.kafka.publisher import Outbox
 from sendtrail.infra.kafka.raw import raw_headers, time_of_receipt
 from sendtrail.infra.kafka.scanning import scan
 from sendtrail.infra.kafka.topics import Topics

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from sendtrail.domain.events.formats import Event, decode_record
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.kafka.feed import Feed
+from sendtrail.infra.kafka.subscription import Feed
 
 log = logging.getLogger("sendtrail")
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.kafka.outbox import Outbox
+from sendtrail.infra.kafka.publisher import Outbox
 from sendtrail.infra.kafka.raw import fetched_headers
 from tests.support.tampering import failing_first_batch
 from tests.support.webhooks import email_event, post_once

@@ -4,7 +4,7 @@ from sendtrail.domain.events.model import read_event
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import Database, take_turn
 from sendtrail.infra.kafka.raw import RawEvent
-from sendtrail_sender.listening import suppression_news
+from sendtrail_sender.feedback import suppression_news
 
 _AT_ONCE = 5000
 _OF_REMOVED_TENANTS = """

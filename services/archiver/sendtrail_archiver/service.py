@@ -3,11 +3,13 @@ from datetime import datetime
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from sendtrail.domain.archive import counts, forgetting, store
+from sendtrail.domain.archive import counts
+from sendtrail.domain.archive import retention as forgetting
+from sendtrail.domain.archive import store
 from sendtrail.domain.events.model import Event, read_if_readable
-from sendtrail.domain.routing import fills
+from sendtrail.domain.routing import tenant_assignments as fills
 from sendtrail.domain.routing.rules import RuleBook
-from sendtrail.infra.chores import Chore
+from sendtrail.infra.periodic import Chore
 from sendtrail.infra.consuming.stage import Batch, Stage
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.running import run_stages

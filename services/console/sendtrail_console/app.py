@@ -32,7 +32,12 @@ from sendtrail_console.pages import (
     tenants,
 )
 from sendtrail_console.rendering import render
-from sendtrail_console.visit import Change, MissingError, Page, Redirect, View, Visit
+from sendtrail_console.context import Change
+from sendtrail_console.context import MissingError
+from sendtrail_console.context import Page
+from sendtrail_console.context import Redirect
+from sendtrail_console.context import View
+from sendtrail_console.context import Visit
 
 log = structlog.get_logger()
 

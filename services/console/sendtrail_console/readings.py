@@ -10,7 +10,7 @@ import structlog
 from sendtrail.domain.gaps.store import Kind, count_by_tenant
 from sendtrail.domain.health.status import read_consumers
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.chores import Chore
+from sendtrail.infra.periodic import Chore
 from sendtrail.infra.database import Database
 from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.settings import Settings

@@ -8,7 +8,7 @@ from itertools import count
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sendtrail.infra.durations import spell_duration
-from sendtrail_console.visit import url
+from sendtrail_console.context import url
 
 _TONES = {
     "good": "delivered opened clicked active live accepted",

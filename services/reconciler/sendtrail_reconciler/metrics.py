@@ -6,7 +6,7 @@ from prometheus_client.registry import Collector
 
 from sendtrail.domain.recovery.completeness import Completeness, Obstacle
 from sendtrail.domain.recovery.metrics import COUNTERS
-from sendtrail.domain.recovery.watching import Watched
+from sendtrail.domain.recovery.webhook_check import Watched
 from sendtrail.infra.disks import measure_disks
 from sendtrail.infra.settings import Settings
 

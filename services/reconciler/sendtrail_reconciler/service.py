@@ -8,9 +8,10 @@ from sendtrail.domain.recovery import missing
 from sendtrail.domain.recovery.completeness import Obstacle, note_state, read_completeness
 from sendtrail.domain.recovery.probing import Prober
 from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
-from sendtrail.domain.recovery.watching import NoWebhookError, read_watched
+from sendtrail.domain.recovery.webhook_check import NoWebhookError
+from sendtrail.domain.recovery.webhook_check import read_watched
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.chores import Chore
+from sendtrail.infra.periodic import Chore
 from sendtrail.infra.database import Database
 from sendtrail.infra.running import DatabaseLoop, run_loops
 from sendtrail.infra.service import Sleep, StopSignal

@@ -9,7 +9,9 @@ from prometheus_client import Counter
 
 from sendtrail.domain.erasure.redaction import leave_erased_out
 from sendtrail.domain.events.model import Event, UnreadableError, read_event
-from sendtrail.domain.routing import causes, fills, strays
+from sendtrail.domain.routing import causes
+from sendtrail.domain.routing import tenant_assignments as fills
+from sendtrail.domain.routing import unrouted_events as strays
 from sendtrail.domain.routing.routes import Route
 from sendtrail.domain.routing.rules import Rules
 from sendtrail.infra.consuming.stage import Batch

@@ -5,7 +5,9 @@ from typing import get_args
 
 from prometheus_client import Counter
 
-from sendtrail.domain.routing import causes, claims, strays
+from sendtrail.domain.routing import causes
+from sendtrail.domain.routing import claims
+from sendtrail.domain.routing import unrouted_events as strays
 from sendtrail.domain.routing.rules import RuleBook
 from sendtrail.infra.consuming.stage import Batch, Stage
 from sendtrail.infra.database import Database, connect, transaction

@@ -11,8 +11,8 @@ from sendtrail.domain.sending.batches import Batch
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.service import Sleep
 from sendtrail.infra.settings import API_KEY, Settings
-from sendtrail.resend.pace import account_pace
-from sendtrail_sender import freezing
+from sendtrail.resend.rate_limiter import account_pace
+from sendtrail_sender import batch_builder as freezing
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted, Failure, configure_sdk, try_batch
 

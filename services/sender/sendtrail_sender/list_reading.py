@@ -11,13 +11,13 @@ from sendtrail.domain.sending import domains, holds, messages
 from sendtrail.domain.sending.domains import DomainNews
 from sendtrail.domain.suppressions import respelling
 from sendtrail.domain.suppressions import store as suppressions
-from sendtrail.infra.chores import Chore
+from sendtrail.infra.periodic import Chore
 from sendtrail.infra.database import Database
 from sendtrail.infra.service import Sleep
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.text import normal_address, storable
 from sendtrail.resend.client import Instant, Resend, ResendError
-from sendtrail.resend.pace import background_pace
+from sendtrail.resend.rate_limiter import background_pace
 from sendtrail.resend.webhooks import PAGE_SIZE, Page
 
 log = structlog.get_logger()

@@ -8,8 +8,8 @@ import structlog
 
 from sendtrail.domain.sending import batches, holds, messages, metrics
 from sendtrail.domain.sending.backlog import COUNTED, read_backlog
-from sendtrail.domain.sending.forgetting import Retention
-from sendtrail.infra.chores import Chore
+from sendtrail.domain.sending.retention import Retention
+from sendtrail.infra.periodic import Chore
 from sendtrail.infra.consuming.loop import BatchLoop
 from sendtrail.infra.database import Database
 from sendtrail.infra.running import DatabaseLoop, Loop, run_loops
@@ -20,7 +20,7 @@ from sendtrail_sender.api import Api
 from sendtrail_sender.dispatcher import Dispatcher
 from sendtrail_sender.intake import Intake
 from sendtrail_sender.list_reading import ListReader, Signals
-from sendtrail_sender.listening import Listener
+from sendtrail_sender.feedback import Listener
 
 log = structlog.get_logger()
 

@@ -69,7 +69,7 @@ def diagnose(
     from sendtrail.domain.gaps.store import Filter, list_gaps
     from sendtrail.domain.recovery.diagnosis import ask
     from sendtrail.resend.client import Resend
-    from sendtrail.resend.pace import background_pace
+    from sendtrail.resend.rate_limiter import background_pace
 
     chosen = Filter(tenant, kind, email_ids=email_ids)
     with connected() as (db, settings):

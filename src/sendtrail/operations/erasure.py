@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sendtrail.domain.access import activity
-from sendtrail.domain.archive import forgetting
+from sendtrail.domain.archive import retention as forgetting
 from sendtrail.domain.erasure.store import note_erasure
 from sendtrail.domain.events.addresses import is_mailbox
 from sendtrail.domain.gaps.store import erase_recipient
 from sendtrail.domain.routing.rules import changing_rules
-from sendtrail.domain.sending import forgetting as message_log
+from sendtrail.domain.sending import retention as message_log
 from sendtrail.domain.sending import messages
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.errors import SendtrailError

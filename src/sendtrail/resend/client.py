@@ -14,7 +14,8 @@ import msgspec
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.settings import API_KEY, Settings
 from sendtrail.infra.text import storable
-from sendtrail.resend.pace import Pace, asked_wait
+from sendtrail.resend.rate_limiter import Pace
+from sendtrail.resend.rate_limiter import asked_wait
 
 _Answer = TypeVar("_Answer")
 _TIMEOUT = httpx.Timeout(10)

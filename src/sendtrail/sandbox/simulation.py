@@ -13,7 +13,7 @@ from sendtrail.infra.installation import read_installation
 from sendtrail.infra.migrations import connect_migrated
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.client import Resend, ResendError
-from sendtrail.resend.pace import Pace
+from sendtrail.resend.rate_limiter import Pace
 
 _EMAILS_AT_ONCE = 250
 

@@ -12,7 +12,7 @@ from sendtrail.infra.database import connect
 from sendtrail.operations.masking import mask
 from sendtrail_console.pages import search
 from sendtrail_console.rendering import render
-from sendtrail_console.visit import Visit
+from sendtrail_console.context import Visit
 from tests.support.deployment import Deployment
 from tests.support.webhooks import email_body, raw_event
 

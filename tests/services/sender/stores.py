@@ -12,8 +12,8 @@ from sendtrail.domain.sending.sends import Send, claim_sends
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.store import Tenant
 from sendtrail.infra.consuming.stage import Batch
-from sendtrail_sender.freezing import Freezer
-from sendtrail_sender.listening import Listener
+from sendtrail_sender.batch_builder import Freezer
+from sendtrail_sender.feedback import Listener
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted
 from tests.support.sender import unique

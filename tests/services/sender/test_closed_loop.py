@@ -10,7 +10,7 @@ from sendtrail.domain.events.model import read_event
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import connect
-from sendtrail_sender.listening import suppression_news
+from sendtrail_sender.feedback import suppression_news
 from tests.support.sender import Application
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES, email_body, raw_event

@@ -1,5 +1,8 @@
 from sendtrail.domain.access.activity import list_activity
-from sendtrail_console.visit import Page, Routes, Visit, one_page
+from sendtrail_console.context import Page
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
+from sendtrail_console.context import one_page
 
 routes = Routes()
 

@@ -7,10 +7,15 @@ from typing import get_args
 from sendtrail.domain.gaps import store
 from sendtrail.domain.recovery import checkpoint, diagnosis
 from sendtrail.domain.recovery.completeness import read_completeness
-from sendtrail.domain.routing.strays import list_unrouted
+from sendtrail.domain.routing.unrouted_events import list_unrouted
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.consuming.positions import is_stale, read_watermark
-from sendtrail_console.visit import Done, Page, Routes, Visit, one_page, url
+from sendtrail_console.context import Done
+from sendtrail_console.context import Page
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
+from sendtrail_console.context import one_page
+from sendtrail_console.context import url
 
 routes = Routes()
 

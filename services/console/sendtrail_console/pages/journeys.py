@@ -12,7 +12,12 @@ from sendtrail.domain.journeys.templates import Parts
 from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.errors import SendtrailError
 from sendtrail.operations.search import parse_tags
-from sendtrail_console.visit import Done, MissingError, Page, Routes, Visit, url
+from sendtrail_console.context import Done
+from sendtrail_console.context import MissingError
+from sendtrail_console.context import Page
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
+from sendtrail_console.context import url
 
 routes = Routes()
 

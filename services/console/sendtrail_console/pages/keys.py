@@ -1,7 +1,10 @@
 from typing import get_args
 
 from sendtrail.domain.access.keys import SCOPES, KeyMode, create_key, list_keys, revoke_key
-from sendtrail_console.visit import Done, Page, Routes, Visit
+from sendtrail_console.context import Done
+from sendtrail_console.context import Page
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
 
 routes = Routes()
 

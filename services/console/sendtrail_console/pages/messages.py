@@ -5,7 +5,12 @@ from sendtrail.domain.sending import holds, log
 from sendtrail.domain.sending.backlog import read_backlog
 from sendtrail.domain.sending.states import State
 from sendtrail.errors import SendtrailError
-from sendtrail_console.visit import Done, Page, Routes, Visit, one_page, url
+from sendtrail_console.context import Done
+from sendtrail_console.context import Page
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
+from sendtrail_console.context import one_page
+from sendtrail_console.context import url
 
 routes = Routes()
 

@@ -12,7 +12,9 @@ from sendtrail.domain.tenants import store as tenants
 from sendtrail.infra.durations import spell_duration
 from sendtrail_console.charts import Chart, chart
 from sendtrail_console.readings import read_readings
-from sendtrail_console.visit import Page, Routes, Visit
+from sendtrail_console.context import Page
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
 
 routes = Routes()
 

@@ -10,7 +10,10 @@ from sendtrail.domain.routing.replay_store import Replay, Selection
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import connect
 from sendtrail.infra.settings import Settings
-from sendtrail_console.visit import Done, Page, Routes, Visit
+from sendtrail_console.context import Done
+from sendtrail_console.context import Page
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
 
 log = structlog.get_logger()
 routes = Routes()

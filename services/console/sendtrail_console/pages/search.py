@@ -19,16 +19,14 @@ from sendtrail.operations.search import (
     resolve,
 )
 from sendtrail.operations.timeline import history, timeline
-from sendtrail_console.visit import (
-    PAGE_ROWS,
-    MissingError,
-    Page,
-    Redirect,
-    Routes,
-    Visit,
-    one_page,
-    url,
-)
+from sendtrail_console.context import PAGE_ROWS
+from sendtrail_console.context import MissingError
+from sendtrail_console.context import Page
+from sendtrail_console.context import Redirect
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
+from sendtrail_console.context import one_page
+from sendtrail_console.context import url
 
 routes = Routes()
 

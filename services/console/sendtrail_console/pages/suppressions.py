@@ -2,7 +2,12 @@ from contextlib import closing
 
 from sendtrail.domain.suppressions.store import list_suppressions
 from sendtrail.domain.suppressions.suppressing import change_suppressions, typed_addresses
-from sendtrail_console.visit import Done, Page, Routes, Visit, one_page, url
+from sendtrail_console.context import Done
+from sendtrail_console.context import Page
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
+from sendtrail_console.context import one_page
+from sendtrail_console.context import url
 
 routes = Routes()
 

@@ -3,7 +3,10 @@ from typing import get_args
 from sendtrail.domain.gaps.store import list_slos
 from sendtrail.infra.settings import Format
 from sendtrail.operations.tenants import add_tenant, list_tenants, remove_tenant, rotate_tenant
-from sendtrail_console.visit import Done, Page, Routes, Visit
+from sendtrail_console.context import Done
+from sendtrail_console.context import Page
+from sendtrail_console.context import Routes
+from sendtrail_console.context import Visit
 
 routes = Routes()
 

@@ -18,8 +18,8 @@ from sendtrail.domain.health.webhook import (
 )
 from sendtrail.domain.recovery.completeness import Completeness, read_completeness
 from sendtrail.domain.recovery.probing import read_probe
-from sendtrail.domain.recovery.watching import read_watched
-from sendtrail.domain.routing import strays
+from sendtrail.domain.recovery.webhook_check import read_watched
+from sendtrail.domain.routing import unrouted_events as strays
 from sendtrail.domain.sending.backlog import Backlog, read_backlog
 from sendtrail.infra.consuming.positions import is_stale, read_damage, read_watermark
 from sendtrail.infra.database import Database, transaction

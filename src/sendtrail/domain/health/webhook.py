@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sendtrail.domain.health.findings import Finding
 from sendtrail.domain.recovery.probing import Probe
-from sendtrail.domain.recovery.watching import WebhookState
+from sendtrail.domain.recovery.webhook_check import WebhookState
 from sendtrail.infra.consuming.positions import is_stale, read_watermark
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.durations import spell_duration

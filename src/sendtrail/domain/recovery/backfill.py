@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from sendtrail.domain.events.model import decode_json
-from sendtrail.domain.recovery import checkpoint, missing, watching
+from sendtrail.domain.recovery import checkpoint
+from sendtrail.domain.recovery import missing
+from sendtrail.domain.recovery import webhook_check as watching
 from sendtrail.domain.recovery.on_demand import await_archiver
 from sendtrail.domain.recovery.payloads import fetch_payload
 from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
 from sendtrail.domain.recovery.recovery import Feed
-from sendtrail.domain.recovery.walking import lacking
+from sendtrail.domain.recovery.scanning import lacking
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import Database
 from sendtrail.infra.kafka.raw import Source

@@ -6,7 +6,7 @@ from typing import Literal
 
 from sendtrail.domain.recovery import missing, unprovable
 from sendtrail.domain.recovery.unprovable import Span
-from sendtrail.domain.recovery.watching import read_watched
+from sendtrail.domain.recovery.webhook_check import read_watched
 from sendtrail.infra.consuming.positions import is_stale
 from sendtrail.infra.database import Database
 

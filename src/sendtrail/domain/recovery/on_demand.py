@@ -3,10 +3,13 @@
 import time
 from collections.abc import Callable
 
-from sendtrail.domain.recovery import checkpoint, missing, unprovable, watching
+from sendtrail.domain.recovery import checkpoint
+from sendtrail.domain.recovery import missing
+from sendtrail.domain.recovery import unprovable
+from sendtrail.domain.recovery import webhook_check as watching
 from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
 from sendtrail.domain.recovery.recovery import note_arrivals
-from sendtrail.domain.recovery.walking import has_seen_enough
+from sendtrail.domain.recovery.scanning import has_seen_enough
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.consuming.positions import await_watermark
 from sendtrail.infra.database import Database, database_time

@@ -8,18 +8,21 @@ import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from sendtrail.domain.recovery import checkpoint, diagnosis, missing, watching
+from sendtrail.domain.recovery import checkpoint
+from sendtrail.domain.recovery import diagnosis
+from sendtrail.domain.recovery import missing
+from sendtrail.domain.recovery import webhook_check as watching
 from sendtrail.domain.recovery.completeness import Obstacle
 from sendtrail.domain.recovery.recovery import Recoverer, note_arrivals
-from sendtrail.domain.recovery.walking import Walker
+from sendtrail.domain.recovery.scanning import Walker
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.chores import Chore
+from sendtrail.infra.periodic import Chore
 from sendtrail.infra.consuming.positions import is_stale, read_watermark
 from sendtrail.infra.database import Database
 from sendtrail.infra.service import Sleep
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.client import Resend
-from sendtrail.resend.pace import background_pace
+from sendtrail.resend.rate_limiter import background_pace
 
 _LONGEST_UNWATCHED = timedelta(minutes=1)
 _LONG_WALK = timedelta(minutes=1)

@@ -5,12 +5,15 @@ from functools import cached_property
 
 import structlog
 
-from sendtrail.domain.recovery import metrics, missing, unprovable, watching
+from sendtrail.domain.recovery import metrics
+from sendtrail.domain.recovery import missing
+from sendtrail.domain.recovery import unprovable
+from sendtrail.domain.recovery import webhook_check as watching
 from sendtrail.domain.recovery.missing import Missing
 from sendtrail.domain.recovery.payloads import NoPayloadError, fetch_payload
-from sendtrail.domain.recovery.watching import Watched
+from sendtrail.domain.recovery.webhook_check import Watched
 from sendtrail.infra.database import Database, transaction
-from sendtrail.infra.kafka.outbox import Outbox
+from sendtrail.infra.kafka.publisher import Outbox
 from sendtrail.infra.kafka.raw import Source, fetched_headers
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Settings

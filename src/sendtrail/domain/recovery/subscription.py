@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from sendtrail.domain.recovery import watching
+from sendtrail.domain.recovery import webhook_check as watching
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.migrations import connect_migrated
 from sendtrail.infra.service import WEBHOOK_PATH
@@ -16,7 +16,7 @@ from sendtrail.infra.settings import WEBHOOK_SECRET, Settings
 from sendtrail.infra.text import is_loopback
 from sendtrail.resend.client import Resend
 from sendtrail.resend.event_types import ALL_TYPES, LIFECYCLE
-from sendtrail.resend.pace import Pace
+from sendtrail.resend.rate_limiter import Pace
 from sendtrail.resend.webhooks import Webhook, list_webhooks, named_webhook
 
 

@@ -9,7 +9,7 @@ from sendtrail.domain.routing.replay_store import Archived, Replay, Selection
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import Database
-from sendtrail.infra.kafka.outbox import Outbox
+from sendtrail.infra.kafka.publisher import Outbox
 from sendtrail.infra.kafka.raw import Headers, Replayed, replay_headers
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Settings

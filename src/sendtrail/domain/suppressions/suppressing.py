@@ -14,7 +14,7 @@ from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.client import Resend
-from sendtrail.resend.pace import background_pace
+from sendtrail.resend.rate_limiter import background_pace
 
 _PER_REQUEST = 100
 

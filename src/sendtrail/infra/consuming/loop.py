@@ -8,7 +8,7 @@ import structlog
 from confluent_kafka import KafkaException
 
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.chores import Chore
+from sendtrail.infra.periodic import Chore
 from sendtrail.infra.consuming import positions
 from sendtrail.infra.consuming.metrics import LoopMetrics
 from sendtrail.infra.consuming.pacing import Pacing

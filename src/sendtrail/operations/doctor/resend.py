@@ -13,7 +13,7 @@ from sendtrail.domain.health.webhook import (
 )
 from sendtrail.domain.recovery.probing import probe, read_probe
 from sendtrail.domain.recovery.subscription import connect_to_resend, our_webhook
-from sendtrail.domain.recovery.watching import WebhookState
+from sendtrail.domain.recovery.webhook_check import WebhookState
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.migrations import connect_migrated
 from sendtrail.infra.settings import API_KEY, WEBHOOK_SECRET, Settings

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from sendtrail.domain.routing import claims, fills, strays
+from sendtrail.domain.routing import claims
+from sendtrail.domain.routing import tenant_assignments as fills
+from sendtrail.domain.routing import unrouted_events as strays
 from sendtrail.domain.routing.replay import run_replay
 from sendtrail.domain.routing.replay_store import Replay, Selection
 from sendtrail.domain.routing.rules import changing_rules

@@ -8,7 +8,8 @@ import pytest
 
 from sendtrail.infra.database import connect
 from sendtrail.resend.client import Resend
-from sendtrail.resend.pace import Pace, background_pace
+from sendtrail.resend.rate_limiter import Pace
+from sendtrail.resend.rate_limiter import background_pace
 from sendtrail.resend.webhooks import list_webhooks
 
 

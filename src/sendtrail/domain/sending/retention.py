@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from sendtrail.domain.events.mentions import addresses_in_json, addresses_in_text, may_mention
 from sendtrail.domain.sending import messages, sends
-from sendtrail.infra.chores import Chore
+from sendtrail.infra.periodic import Chore
 from sendtrail.infra.database import Database, take_turn, transaction
 from sendtrail.infra.settings import Settings
 

@@ -3,7 +3,11 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from sendtrail.domain.recovery import checkpoint, metrics, missing, unprovable, watching
+from sendtrail.domain.recovery import checkpoint
+from sendtrail.domain.recovery import metrics
+from sendtrail.domain.recovery import missing
+from sendtrail.domain.recovery import unprovable
+from sendtrail.domain.recovery import webhook_check as watching
 from sendtrail.domain.recovery.checkpoint import Walk
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings

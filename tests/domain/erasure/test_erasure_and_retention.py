@@ -9,15 +9,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sendtrail.domain.access import activity
-from sendtrail.domain.archive import forgetting, store
+from sendtrail.domain.archive import retention as forgetting
+from sendtrail.domain.archive import store
 from sendtrail.domain.erasure.redaction import PLACEHOLDER
 from sendtrail.domain.events.model import read_event
 from sendtrail.domain.sending import sends
-from sendtrail.domain.sending.forgetting import Retention
+from sendtrail.domain.sending.retention import Retention
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import connect, try_turn
-from sendtrail.infra.kafka.outbox import Outbox
+from sendtrail.infra.kafka.publisher import Outbox
 from sendtrail.infra.kafka.raw import Replayed, replay_headers
 from sendtrail.infra.migrations import MIGRATIONS
 from sendtrail.operations import erasure
