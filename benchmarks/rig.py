@@ -16,7 +16,7 @@ from sendtrail.domain.health.services import CONSUMERS
 from sendtrail.infra.consuming.positions import read_progress
 from sendtrail.infra.database import connect
 from sendtrail.infra.kafka.cluster import Cluster
-from sendtrail.infra.kafka.publisher import Outbox
+from sendtrail.infra.kafka.publisher import Publisher
 from sendtrail.infra.kafka.raw import raw_headers, time_of_receipt
 from sendtrail.infra.kafka.scanning import scan
 from sendtrail.infra.kafka.topics import Topics
@@ -95,10 +95,10 @@ class Rig:
 
     def put_on_raw_topic(self, webhooks):
         """Write them as the gateway would, but sooner."""
-        outbox, queue = Outbox(self.settings, self.topics.raw), iter(webhooks)
+        publisher, queue = Publisher(self.settings, self.topics.raw), iter(webhooks)
         while group := list(islice(queue, _GATEWAYS_GROUP)):
             headers = raw_headers(str(int(time.time())), "v1," + "A" * 44, time_of_receipt())
-            outbox.send((webhook.event_id, webhook.body, headers) for webhook in group)
+            publisher.send((webhook.event_id, webhook.body, headers) for webhook in group)
 
     def cpu_so_far(self):
         totals = {THIS_PROCESS: time.process_time()}

@@ -17,24 +17,24 @@ def clock(monkeypatch):
 
 @pytest.mark.parametrize(("cpu", "gather"), [(0.01, 0.05), (0.075, 0.4), (0.4, 1.0)])
 def test_only_a_busy_loop_gathers_for_long_and_only_once(clock, cpu, gather):
-    pace = Pacing(0.05)
-    pace.begin_gathering()
+    limiter = Pacing(0.05)
+    limiter.begin_gathering()
     clock.wall += 0.1
-    with pace.handling():
+    with limiter.handling():
         clock.wall += 0.4
         clock.cpu += cpu
-    assert [pace.begin_gathering(), pace.begin_gathering()] == [pytest.approx(gather), 0.05]
+    assert [limiter.begin_gathering(), limiter.begin_gathering()] == [pytest.approx(gather), 0.05]
 
 
 def test_batches_shrink_while_they_fail_and_then_grow_back():
-    pace = Pacing(0.05)
-    largest = pace.most_records
-    pace.begin_gathering()
+    limiter = Pacing(0.05)
+    largest = limiter.most_records
+    limiter.begin_gathering()
     for _ in range(20):
-        with suppress(TimeoutError), pace.handling():
+        with suppress(TimeoutError), limiter.handling():
             raise TimeoutError
-    assert pace.most_records == 100
+    assert limiter.most_records == 100
     for _ in range(30):
-        with pace.handling():
+        with limiter.handling():
             pass
-    assert pace.most_records == largest
+    assert limiter.most_records == largest

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.kafka.publisher import Outbox
+from sendtrail.infra.kafka.publisher import Publisher
 from sendtrail.infra.kafka.raw import fetched_headers
 from tests.support.tampering import failing_first_batch
 from tests.support.webhooks import email_event, post_once
@@ -49,6 +49,6 @@ def test_the_gateway_does_not_acknowledge_it(blank):
 def test_a_replay_or_a_fetch_does_not_count_it_as_sent(deployment):
     with failing_first_batch(deployment.variables[SERVERS], deployment.topics.raw) as (proxy, _):
         deployment.configure(**through(proxy))
-        outbox = Outbox(deployment.settings, deployment.topics.raw, partition=0)
+        publisher = Publisher(deployment.settings, deployment.topics.raw, partition=0)
         with pytest.raises(SendtrailError, match="did not confirm"):
-            outbox.send((h.event_id, h.body, fetched_headers("fetched")) for h in two_events())
+            publisher.send((h.event_id, h.body, fetched_headers("fetched")) for h in two_events())

@@ -93,10 +93,10 @@ class Scene:
 class Visitor(httpx.Client):
     def __init__(self, url, link):
         super().__init__(base_url=url, follow_redirects=True, timeout=30)
-        self.proof = re.search(r'name="proof" value="(\w+)"', self.get(link).text)[1]
+        self.csrf_token = re.search(r'name="csrf_token" value="(\w+)"', self.get(link).text)[1]
 
     def submit(self, path, **fields):
-        return self.post(path, data={"proof": self.proof} | fields)
+        return self.post(path, data={"csrf_token": self.csrf_token} | fields)
 
 
 def _last_hour():

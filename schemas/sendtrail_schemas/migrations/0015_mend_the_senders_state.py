@@ -2,9 +2,9 @@
 
 from sendtrail.domain.events.model import read_event
 from sendtrail.domain.tenants.tenancy import Tenancy
-from sendtrail.infra.database import Database, take_turn
+from sendtrail.infra.database import Database, advisory_lock
 from sendtrail.infra.kafka.raw import RawEvent
-from sendtrail_sender.feedback import suppression_news
+from sendtrail_sender.feedback import suppression_update
 
 _AT_ONCE = 5000
 _OF_REMOVED_TENANTS = """
@@ -28,7 +28,7 @@ def migrate(db: Database) -> None:
     ids = [message_id for (message_id,) in db.execute(_OF_REMOVED_TENANTS)]
     for start in range(0, len(ids), _AT_ONCE):
         with db.transaction():
-            take_turn(db, "messages")
+            advisory_lock(db, "messages")
             db.execute(_CANCEL, [ids[start : start + _AT_ONCE]])
     _mend_domains(db)
     _mend_suppressions(db)
@@ -57,12 +57,12 @@ def _mend_suppressions(db: Database) -> None:
     for address, stated, reason, email_id, now in db.execute(query).fetchall():
         rows = db.execute(_NEWS_OF_AN_ADDRESS, {"address": address})
         events = [read_event(RawEvent(*row), Tenancy("")) for row in rows]
-        news = [item[1:] for item in map(suppression_news, events) if item]
-        by_an_event = news and any(event.created_at == stated for event in events)
+        updates = [item[1:] for item in map(suppression_update, events) if item]
+        by_an_event = updates and any(event.created_at == stated for event in events)
         db.execute(
             """
             UPDATE sendtrail.suppressions SET (changed_at, reason, email_id) = (%s, %s, %s)
             WHERE address = %s AND changed_at = %s
             """,
-            [*(max(news) if by_an_event else (now, reason, email_id)), address, stated],
+            [*(max(updates) if by_an_event else (now, reason, email_id)), address, stated],
         )

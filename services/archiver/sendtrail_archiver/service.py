@@ -3,15 +3,14 @@ from datetime import datetime
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from sendtrail.domain.archive import counts
-from sendtrail.domain.archive import retention as forgetting
-from sendtrail.domain.archive import store
+from sendtrail.domain.archive import counts, store
+from sendtrail.domain.archive import retention as retention
 from sendtrail.domain.events.model import Event, read_if_readable
-from sendtrail.domain.routing import tenant_assignments as fills
+from sendtrail.domain.routing import tenant_assignments as tenant_assignments
 from sendtrail.domain.routing.rules import RuleBook
-from sendtrail.infra.periodic import Chore
 from sendtrail.infra.consuming.stage import Batch, Stage
 from sendtrail.infra.database import Database, transaction
+from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.running import run_stages
 from sendtrail.infra.settings import Settings
 
@@ -31,8 +30,11 @@ class Archiver(Stage):
     def __init__(self, settings: Settings) -> None:
         self._rules = RuleBook(settings.tenant_tag)
         self._retention = settings.archive_retention
-        self._fold_counts, self._prune_counts = Chore(counts.fold, 10), Chore(counts.prune, 600)
-        self._prune_activity = Chore(forgetting.prune_activity, 600)
+        self._fold_counts, self._prune_counts = (
+            PeriodicTask(counts.fold, 10),
+            PeriodicTask(counts.prune, 600),
+        )
+        self._prune_activity = PeriodicTask(retention.prune_activity, 600)
 
     def handle(self, batch: Batch, db: Database) -> None:
         raws = batch.first_copies()
@@ -46,7 +48,7 @@ class Archiver(Stage):
             tally = counts.Tally()
             new = (tally.note(read_if_readable(raw, rules.tenancy)) for raw in unknown)
             if rules.last_erasure:
-                store.add(db, forgetting.keep_erased_out(db, list(new), rules.last_erasure))
+                store.add(db, retention.keep_erased_out(db, list(new), rules.last_erasure))
             else:
                 store.add(db, new)
             tally.store(db)
@@ -58,14 +60,14 @@ class Archiver(Stage):
 
     def upkeep(self, db: Database, watermark: datetime) -> None:
         with transaction(db):
-            if found := fills.take_archived(db, _FILL_LIMIT):
+            if found := tenant_assignments.take_archived(db, _FILL_LIMIT):
                 filled = store.read_back(db, store.fill_tenants(db, found))
                 counts.add(db, events := [event for event in filled if isinstance(event, Event)])
                 counts.add(db, (replace(event, tenant=None) for event in events), sign=-1)
         self._fold_counts(db)
         self._prune_counts(db)
         if self._retention:
-            forgetting.prune(db, watermark, self._retention)
+            retention.prune(db, watermark, self._retention)
             self._prune_activity(db, watermark, self._retention)
 
 

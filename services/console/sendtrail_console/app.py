@@ -19,6 +19,7 @@ from sendtrail.infra.installation import read_installation
 from sendtrail.infra.service import console_url
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
+from sendtrail_console.context import Change, MissingError, Page, Redirect, RequestContext, View
 from sendtrail_console.pages import activity as activity_pages
 from sendtrail_console.pages import (
     gaps,
@@ -32,12 +33,6 @@ from sendtrail_console.pages import (
     tenants,
 )
 from sendtrail_console.rendering import render
-from sendtrail_console.context import Change
-from sendtrail_console.context import MissingError
-from sendtrail_console.context import Page
-from sendtrail_console.context import Redirect
-from sendtrail_console.context import View
-from sendtrail_console.context import Visit
 
 log = structlog.get_logger()
 
@@ -94,8 +89,8 @@ class Console:
         except (ConnectionError, TimeoutError, web.RequestPayloadError):
             raise web.HTTPRequestTimeout(reason="The form did not arrive in full") from None
         is_ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
-        proof = fields.pop("proof", "").encode()
-        if not (is_ours and hmac.compare_digest(proof, _proof_of(session).encode())):
+        csrf_token = fields.pop("csrf_token", "").encode()
+        if not (is_ours and hmac.compare_digest(csrf_token, _csrf_token_of(session).encode())):
             raise web.HTTPForbidden(reason="This form is not from your session. Reload its page")
         return fields, session
 
@@ -110,14 +105,14 @@ class Console:
     ) -> web.Response:
         if not (person := sign_ins.signed_in(db, session)):
             return _respond(Page("sign_in.html", status=401))
-        visit = Visit(db, self._settings, person, path, fields)
+        context = RequestContext(db, self._settings, person, path, fields)
         done = None
         try:
             if is_post and not person.is_admin:
-                return _respond(_problem(403, "A viewer cannot change anything."), visit=visit)
-            if entry := visit.number("done"):
+                return _respond(_problem(403, "A viewer cannot change anything."), context=context)
+            if entry := context.number("done"):
                 done = next(iter(list(activity.list_activity(db, 1, entry=entry))), None)
-            result = view(visit)
+            result = view(context)
         except SendtrailError as error:
             result = _problem(404 if isinstance(error, MissingError) else 400, str(error))
         except (OverflowError, psycopg.DataError):
@@ -125,7 +120,9 @@ class Console:
         if isinstance(result, Redirect):
             return web.Response(status=303, headers={"Location": result.to})
         mode = read_installation(db).mode
-        return _respond(result, visit=visit, proof=_proof_of(session), done=done, mode=mode)
+        return _respond(
+            result, context=context, csrf_token=_csrf_token_of(session), done=done, mode=mode
+        )
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         token = request.query.get("token", "")
@@ -150,14 +147,14 @@ class Console:
         return response
 
 
-def _recorded(action: str, change: Change, visit: Visit) -> Page | Redirect:
-    entry = activity.begin(visit.db, visit.person.name, action)
+def _recorded(action: str, change: Change, context: RequestContext) -> Page | Redirect:
+    entry = activity.begin(context.db, context.person.name, action)
     try:
-        done = change(visit)
+        done = change(context)
     except SendtrailError as error:
-        activity.conclude(visit.db, entry, f"Refused: {error}")
+        activity.conclude(context.db, entry, f"Refused: {error}")
         raise
-    activity.conclude(visit.db, entry, done.outcome)
+    activity.conclude(context.db, entry, done.outcome)
     if isinstance(done.then, Page):
         return done.then
     return Redirect(f"{done.then}{'&' if '?' in done.then else '?'}done={entry}")
@@ -191,7 +188,7 @@ def _fields(given: Mapping[str, object]) -> dict[str, str]:
     return fields
 
 
-def _proof_of(session: str) -> str:
+def _csrf_token_of(session: str) -> str:
     return hmac.new(session.encode(errors="replace"), b"form", "sha256").hexdigest()
 
 

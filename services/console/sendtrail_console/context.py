@@ -18,7 +18,7 @@ _Row = TypeVar("_Row")
 
 
 @dataclass(frozen=True)
-class Visit:
+class RequestContext:
     db: Database
     settings: Settings
     person: Person
@@ -86,8 +86,8 @@ class MissingError(SendtrailError):
     """What the address names does not exist."""
 
 
-View = Callable[[Visit], Page | Redirect]
-Change = Callable[[Visit], Done]
+View = Callable[[RequestContext], Page | Redirect]
+Change = Callable[[RequestContext], Done]
 
 
 @dataclass

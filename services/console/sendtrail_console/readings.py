@@ -10,9 +10,9 @@ import structlog
 from sendtrail.domain.gaps.store import Kind, count_by_tenant
 from sendtrail.domain.health.status import read_consumers
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.periodic import Chore
 from sendtrail.infra.database import Database
 from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.settings import Settings
 
 log = structlog.get_logger()
@@ -25,7 +25,7 @@ class Sampler:
         self._db = db
         self._settings = settings
         self._cluster = Cluster(settings)
-        self._prune = Chore(self._delete_old, 600)
+        self._prune = PeriodicTask(self._delete_old, 600)
 
     def turn(self) -> float:
         values = Counter({("", kind): 0 for kind in get_args(Kind)})

@@ -41,7 +41,7 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.globals |= {"url": url, "visit": None, "done": None, "proof": "", "mode": None}
+_ENVIRONMENT.globals |= {"url": url, "context": None, "done": None, "csrf_token": "", "mode": None}
 _ENVIRONMENT.globals["serial"] = count().__next__
 _ENVIRONMENT.filters |= {
     "when": _when,

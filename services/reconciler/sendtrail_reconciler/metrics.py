@@ -6,7 +6,7 @@ from prometheus_client.registry import Collector
 
 from sendtrail.domain.recovery.completeness import Completeness, Obstacle
 from sendtrail.domain.recovery.metrics import COUNTERS
-from sendtrail.domain.recovery.webhook_check import Watched
+from sendtrail.domain.recovery.webhook_check import WebhookCheck
 from sendtrail.infra.disks import measure_disks
 from sendtrail.infra.settings import Settings
 
@@ -18,7 +18,7 @@ class Readings(Collector):
         self._settings = settings
         self.obstacle: Obstacle | None = None
         self.completeness: Completeness | None = None
-        self.webhook: Watched | None = None
+        self.webhook: WebhookCheck | None = None
 
     def collect(self) -> Iterator[Metric]:
         yield from COUNTERS.collect()

@@ -8,11 +8,10 @@ from sendtrail.domain.recovery import missing
 from sendtrail.domain.recovery.completeness import Obstacle, note_state, read_completeness
 from sendtrail.domain.recovery.probing import Prober
 from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
-from sendtrail.domain.recovery.webhook_check import NoWebhookError
-from sendtrail.domain.recovery.webhook_check import read_watched
+from sendtrail.domain.recovery.webhook_check import NoWebhookError, read_webhook_check
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.periodic import Chore
 from sendtrail.infra.database import Database
+from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.running import DatabaseLoop, run_loops
 from sendtrail.infra.service import Sleep, StopSignal
 from sendtrail.infra.settings import API_KEY, Settings
@@ -32,7 +31,7 @@ class _Worker:
         self._settings = settings
         self._readings = readings
         self._plain_sleep = sleep
-        self._report = Chore(self._publish_state, 1)
+        self._report = PeriodicTask(self._publish_state, 1)
         self._prober = Prober(db, settings.reconcile_interval)
         self._pause = _FIRST_PAUSE
         self._failure: tuple[Obstacle, str] | None = None
@@ -87,7 +86,7 @@ class _Worker:
         note_state(db, self._settings.reconcile_rate, obstacle, detail)
         readings.obstacle = obstacle
         if self._reconciler:
-            readings.completeness, readings.webhook = read_completeness(db), read_watched(db)
+            readings.completeness, readings.webhook = read_completeness(db), read_webhook_check(db)
 
 
 def _obstacle_in(error: Exception) -> Obstacle:

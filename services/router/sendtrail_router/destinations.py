@@ -39,7 +39,7 @@ class Destinations:
         self.of_tenant.clear()
         self._checked.clear()
 
-    def meet(self, db: Database, names: Iterable[str]) -> dict[str, Obstacle]:
+    def resolve(self, db: Database, names: Iterable[str]) -> dict[str, Obstacle]:
         """Enter these tenants in `of_tenant`. Return why not, for those that cannot be."""
         unmet = [name for name in names if name not in self.of_tenant]
         if not unmet:

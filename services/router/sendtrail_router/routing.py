@@ -10,8 +10,8 @@ from prometheus_client import Counter
 from sendtrail.domain.erasure.redaction import leave_erased_out
 from sendtrail.domain.events.model import Event, UnreadableError, read_event
 from sendtrail.domain.routing import causes
-from sendtrail.domain.routing import tenant_assignments as fills
-from sendtrail.domain.routing import unrouted_events as strays
+from sendtrail.domain.routing import tenant_assignments as tenant_assignments
+from sendtrail.domain.routing import unrouted_events as unrouted_events
 from sendtrail.domain.routing.routes import Route
 from sendtrail.domain.routing.rules import Rules
 from sendtrail.infra.consuming.stage import Batch
@@ -72,9 +72,9 @@ class Routing:
         found = {e.raw.event_id: e.tenant for e, _ in placed if e.tenant and e.caused_by}
         if unrouted or dead or found:
             with transaction(self._db):
-                strays.note(self._db, self._batch, unrouted, dead=False)
-                strays.note(self._db, self._batch, dead, dead=True)
-                fills.offer(self._db, found)
+                unrouted_events.note(self._db, self._batch, unrouted, dead=False)
+                unrouted_events.note(self._db, self._batch, dead, dead=True)
+                tenant_assignments.offer(self._db, found)
 
     def of_replayed(self, raws: Sequence[RawEvent]) -> Iterator[Record]:
         """Yield the records of a replay, a part at a time: each part is held as parsed."""
@@ -82,7 +82,7 @@ class Routing:
             yield from self._of_replayed_part(raws[start : start + _REPLAYED_AT_ONCE])
 
     def _of_replayed_part(self, raws: Iterable[RawEvent]) -> Iterator[Record]:
-        """A rescue leaves what still cannot be routed as it is."""
+        """A redrive leaves what still cannot be routed as it is."""
         events = []
         for event in self._without_erased(self._read_today(raws)):
             assert isinstance(event, Event)
@@ -96,19 +96,21 @@ class Routing:
         ]
         routable = [event for event, place in placed if not isinstance(place, str)]
         unrouted = {
-            e.raw: place for e, place in placed if isinstance(place, str) and not _asked(e).rescue
+            e.raw: place for e, place in placed if isinstance(place, str) and not _asked(e).redrive
         }
         found = {e.raw.event_id: e.tenant for e in routable if e.tenant and not _asked(e).tenant}
         with transaction(self._db):
-            was_dead = strays.rescue(self._db, self._batch, [event.raw for event in routable])
-            strays.note(self._db, self._batch, unrouted, dead=False)
-            fills.offer(self._db, found)
+            was_dead = unrouted_events.redrive(
+                self._db, self._batch, [event.raw for event in routable]
+            )
+            unrouted_events.note(self._db, self._batch, unrouted, dead=False)
+            tenant_assignments.offer(self._db, found)
         for event, place in placed:
-            rescue_only, rescued = _asked(event).rescue, (event.raw.event_id, event.raw.offset)
-            if not rescue_only or rescued in was_dead:
+            redrive_only, redriven = _asked(event).redrive, (event.raw.event_id, event.raw.offset)
+            if not redrive_only or redriven in was_dead:
                 yield self._record(event, place)
                 # An unrouted event was copied to its routes the first time.
-                if not rescue_only or was_dead[rescued]:
+                if not redrive_only or was_dead[redriven]:
                     yield from self._copies(event, self._rules.routes)
 
     def _read(
@@ -153,7 +155,7 @@ class Routing:
             if not event.tenant and (tenant := by_cause.get(event.caused_by or "")):
                 events[index] = replace(event, tenant=tenant)
         names = {event.tenant: None for event in events if event.tenant}
-        obstacles = self._destinations.meet(self._db, names)
+        obstacles = self._destinations.resolve(self._db, names)
         known = self._destinations.of_tenant
         return [
             (event, known.get(event.tenant or "") or obstacles.get(event.tenant or "", "no_tenant"))

@@ -5,9 +5,8 @@ from typing import get_args
 
 from prometheus_client import Counter
 
-from sendtrail.domain.routing import causes
-from sendtrail.domain.routing import claims
-from sendtrail.domain.routing import unrouted_events as strays
+from sendtrail.domain.routing import causes, claims
+from sendtrail.domain.routing import unrouted_events as unrouted_events
 from sendtrail.domain.routing.rules import RuleBook
 from sendtrail.infra.consuming.stage import Batch, Stage
 from sendtrail.infra.database import Database, connect, transaction
@@ -72,7 +71,7 @@ class Router(Stage):
             self._unsettled.check(db, batch)
             claimed = self._claim(db, replace(batch, events=routable))
             if partitions := {raw.partition for raw in batch.events} - self._settled_partitions:
-                strays.forget_unsettled(db, batch)
+                unrouted_events.forget_unsettled(db, batch)
                 self._settled_partitions |= partitions
             rules = self._rule_book.for_routing(self._rules_db)
             if rules.version != self._rules_version:
@@ -122,9 +121,9 @@ class ReplayRouter(Router):
     def _claim(self, db: Database, batch: Batch) -> list[RawEvent]:
         # An interrupted replay sends its last page twice, so each event is claimed for the replay.
         now = datetime.now(UTC)
-        tickets = [
+        dedupe_keys = [
             RawEvent(
-                claims.ticket(raw.replayed.replay_id, raw.event_id),
+                claims.dedupe_key(raw.replayed.replay_id, raw.event_id),
                 b"",
                 now,
                 raw.partition,
@@ -133,7 +132,9 @@ class ReplayRouter(Router):
             for raw in batch.events
             if raw.replayed
         ]
-        held = {(t.partition, t.offset) for t in super()._claim(db, replace(batch, events=tickets))}
+        held = {
+            (t.partition, t.offset) for t in super()._claim(db, replace(batch, events=dedupe_keys))
+        }
         return [raw for raw in batch.events if (raw.partition, raw.offset) in held]
 
     def _records(self, routing: Routing, claimed: list[RawEvent]) -> Iterator[Record]:

@@ -66,12 +66,12 @@ def any_due(db: Database) -> bool:
     return db.execute(query).rowcount > 0
 
 
-class Freezer:
+class BatchBuilder:
     def __init__(self, credential: bytes) -> None:
         self._credential = credential
         self._turns = Turns()
 
-    def freeze_next(self, db: Database, most: int = MOST_EMAILS) -> Batch | None:
+    def build_next(self, db: Database, most: int = MOST_EMAILS) -> Batch | None:
         if not (ready := self._ready_candidates(db)):
             return None
         now, first = database_time(db), ready[0]

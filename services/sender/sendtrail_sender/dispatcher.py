@@ -11,8 +11,8 @@ from sendtrail.domain.sending.batches import Batch
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.service import Sleep
 from sendtrail.infra.settings import API_KEY, Settings
-from sendtrail.resend.rate_limiter import account_pace
-from sendtrail_sender import batch_builder as freezing
+from sendtrail.resend.rate_limiter import account_limiter
+from sendtrail_sender import batch_builder as batch_builder
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted, Failure, configure_sdk, try_batch
 
@@ -28,9 +28,9 @@ class Dispatcher:
         self._db = db
         self._settings = settings
         self._wake = wake
-        self._pace = account_pace(db, settings, sleep)
+        self._limiter = account_limiter(db, settings, sleep)
         self._credential = batches.credential_of(settings)
-        self._freezer = freezing.Freezer(self._credential)
+        self._builder = batch_builder.BatchBuilder(self._credential)
         self._pool = ThreadPoolExecutor(_AT_ONCE)
         self._tries: dict[Future[Accepted | Failure], Batch] = {}
         if settings.can_call_resend:
@@ -57,24 +57,24 @@ class Dispatcher:
         db, credential = self._db, self._credential
         holds.release_steps(db)
         with transaction(db):
-            is_due = batches.any_due(db, credential) or freezing.any_due(db)
+            is_due = batches.any_due(db, credential) or batch_builder.any_due(db)
             if not is_due or holds.must_wait(db):
                 return None
         # Waiting comes first, so that nothing stands between a lease and its call.
-        self._pace.wait_for_turn()
+        self._limiter.wait_for_turn()
         self._settle_finished()
         with messages.changing(db):
             if holds.must_wait(db):
                 return None
             if (probe := holds.take_probe(db)) is None:
-                return batches.lease_due(db, credential) or self._freezer.freeze_next(db)
+                return batches.lease_due(db, credential) or self._builder.build_next(db)
             # A probe that fails leaves its mail in doubt. So it is a single message, and mostly
             # one in doubt already. But not always, since those may fail for reasons of their own.
             fresh = (
-                self._freezer.freeze_next(db, most=1) if probe % _PROBES_TO_A_FRESH == 0 else None
+                self._builder.build_next(db, most=1) if probe % _PROBES_TO_A_FRESH == 0 else None
             )
             return (
-                fresh or batches.lease_due(db, credential) or self._freezer.freeze_next(db, most=1)
+                fresh or batches.lease_due(db, credential) or self._builder.build_next(db, most=1)
             )
 
     def _try(self, batch: Batch) -> Accepted | Failure:
@@ -86,5 +86,5 @@ class Dispatcher:
         for attempt in [attempt for attempt in self._tries if attempt.done()]:
             batch, result = self._tries.pop(attempt), attempt.result()
             if isinstance(result, Failure) and result.trouble == "rate_limited":
-                self._pace.hold_as_asked(result.headers)
+                self._limiter.hold_as_asked(result.headers)
             settle(self._db, batch, result)

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from sendtrail.domain.events.model import Event, UnreadableError, read_event
 from sendtrail.domain.events.tags import MESSAGE_TAG
 from sendtrail.domain.sending import domains, holds, messages, metrics, restoring
-from sendtrail.domain.sending.domains import DomainNews
+from sendtrail.domain.sending.domains import DomainUpdate
 from sendtrail.domain.sending.states import State
 from sendtrail.domain.suppressions import store as suppressions
-from sendtrail.domain.suppressions.store import LIFTED, News
+from sendtrail.domain.suppressions.store import LIFTED, Update
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.consuming.stage import Batch, Stage
 from sendtrail.infra.database import Database, transaction
@@ -31,7 +31,7 @@ _NEVER_SENT: dict[str, tuple[State, str]] = {
 }
 
 
-class Listener(Stage):
+class Feedback(Stage):
     name = "sender"
     gather_seconds = 0.5
 
@@ -60,10 +60,12 @@ class Listener(Stage):
         ours = [event for event in events if MESSAGE_TAG in event.tags and event.email_id]
         with messages.changing(db):
             restoring.restore_keys(db, (event.tags for event in ours), self._tenancy.tag)
-            suppressions.record(db, filter(None, map(suppression_news, events)))
-            news = [_domain_news(event) for event in events if event.type.startswith("domain.")]
-            domains.record_domains(db, news)
-            if verified := [domain.name for domain in news if domain.can_send]:
+            suppressions.record(db, filter(None, map(suppression_update, events)))
+            updates = [
+                _domain_update(event) for event in events if event.type.startswith("domain.")
+            ]
+            domains.record_domains(db, updates)
+            if verified := [domain.name for domain in updates if domain.can_send]:
                 messages.release(db, holds.UNVERIFIED, verified)
             _settle_messages(db, ours)
 
@@ -78,7 +80,7 @@ class Listener(Stage):
                 yield event
 
 
-def suppression_news(event: Event) -> News | None:
+def suppression_update(event: Event) -> Update | None:
     if len(set(event.recipients)) != 1:
         return None  # It does not say which.
     bounce, origin = event.data.get("bounce"), event.data.get("origin")
@@ -96,10 +98,10 @@ def suppression_news(event: Event) -> News | None:
         case _:
             return None
     cause = event.caused_by or event.email_id or ""
-    return News(event.recipients[0], _happened_at(event), reason, cause if reason else "")
+    return Update(event.recipients[0], _happened_at(event), reason, cause if reason else "")
 
 
-def _domain_news(event: Event) -> DomainNews:
+def _domain_update(event: Event) -> DomainUpdate:
     deleted = {"status": "deleted"} if event.type == "domain.deleted" else {}
     return domains.read_domain(event.data | deleted, _happened_at(event))
 
@@ -118,7 +120,7 @@ def _settle_messages(db: Database, events: list[Event]) -> None:
                 and "quota" in reason
                 and datetime.now(UTC) - _happened_at(event) < _QUOTA_PAUSE
             ):
-                holds.note_stoppage(db, "quota", f"Resend failed an email: {reason}.", _QUOTA_PAUSE)
+                holds.open_breaker(db, "quota", f"Resend failed an email: {reason}.", _QUOTA_PAUSE)
 
 
 def _happened_at(event: Event) -> datetime:

@@ -8,16 +8,16 @@ import msgspec
 import structlog
 
 from sendtrail.domain.sending import domains, holds, messages
-from sendtrail.domain.sending.domains import DomainNews
+from sendtrail.domain.sending.domains import DomainUpdate
 from sendtrail.domain.suppressions import respelling
 from sendtrail.domain.suppressions import store as suppressions
-from sendtrail.infra.periodic import Chore
 from sendtrail.infra.database import Database
+from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.service import Sleep
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.text import normal_address, storable
 from sendtrail.resend.client import Instant, Resend, ResendError
-from sendtrail.resend.rate_limiter import background_pace
+from sendtrail.resend.rate_limiter import background_limiter
 from sendtrail.resend.webhooks import PAGE_SIZE, Page
 
 log = structlog.get_logger()
@@ -44,8 +44,8 @@ class ListReader:
     def __init__(self, db: Database, sleep: Sleep, settings: Settings, signals: Signals) -> None:
         self._db = db
         self._signals = signals
-        self._resend = Resend(settings, background_pace(db, settings, sleep))
-        self._respell = Chore(respelling.catch_up, pause=_DOMAINS_APART.total_seconds())
+        self._resend = Resend(settings, background_limiter(db, settings, sleep))
+        self._respell = PeriodicTask(respelling.catch_up, pause=_DOMAINS_APART.total_seconds())
 
     def close(self) -> None:
         self._resend.close()
@@ -78,13 +78,13 @@ class ListReader:
         db, asked_at = self._db, datetime.now(UTC)
         self._signals.domain_refused.clear()
         listed = self._resend.get(Page[dict[str, Any]], "domains").data  # With no limit, all.
-        news = [domains.read_domain(domain, asked_at) for domain in listed]
-        gone = domains.known_domains(db).keys() - {domain.name for domain in news}
+        updates = [domains.read_domain(domain, asked_at) for domain in listed]
+        gone = domains.known_domains(db).keys() - {domain.name for domain in updates}
         with messages.changing(db):
             domains.record_domains(
-                db, news + [DomainNews(n, asked_at, False, "deleted") for n in gone]
+                db, updates + [DomainUpdate(n, asked_at, False, "deleted") for n in gone]
             )
-            messages.release(db, holds.UNVERIFIED, [d.name for d in news if d.can_send])
+            messages.release(db, holds.UNVERIFIED, [d.name for d in updates if d.can_send])
             db.execute("UPDATE sendtrail.list_readings SET read_at = now() WHERE list = 'domains'")
 
     def _read_suppressions(self) -> None:
@@ -101,7 +101,7 @@ class ListReader:
                 self._note_suppressions_read(None, finished=False)  # The cursor's entry has gone.
             raise
         with messages.changing(db):
-            suppressions.record(db, map(_news_of, page.data))
+            suppressions.record(db, map(_update_of, page.data))
             finished = not (page.data and page.has_more)
             self._note_suppressions_read(None if finished else page.data[-1].id, finished=finished)
 
@@ -114,7 +114,7 @@ class ListReader:
         self._db.execute(query, [cursor, finished])
 
 
-def _news_of(entry: _Suppression) -> suppressions.News:
+def _update_of(entry: _Suppression) -> suppressions.Update:
     reason, cause = storable(entry.origin or "manual"), storable(entry.source_id or "")
     happened_at = min(entry.created_at, datetime.now(UTC))  # Or it would override later news.
-    return suppressions.News(normal_address(entry.email), happened_at, reason, cause)
+    return suppressions.Update(normal_address(entry.email), happened_at, reason, cause)

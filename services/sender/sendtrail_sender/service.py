@@ -9,18 +9,18 @@ import structlog
 from sendtrail.domain.sending import batches, holds, messages, metrics
 from sendtrail.domain.sending.backlog import COUNTED, read_backlog
 from sendtrail.domain.sending.retention import Retention
-from sendtrail.infra.periodic import Chore
 from sendtrail.infra.consuming.loop import BatchLoop
 from sendtrail.infra.database import Database
+from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.running import DatabaseLoop, Loop, run_loops
 from sendtrail.infra.service import Sleep, StopSignal, listen
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import WebLoop
 from sendtrail_sender.api import Api
 from sendtrail_sender.dispatcher import Dispatcher
+from sendtrail_sender.feedback import Feedback
 from sendtrail_sender.intake import Intake
 from sendtrail_sender.list_reading import ListReader, Signals
-from sendtrail_sender.feedback import Listener
 
 log = structlog.get_logger()
 
@@ -30,7 +30,7 @@ class _Upkeep:
         self._db = db
         self._settings = settings
         self._forget = Retention(settings)
-        self._measure = Chore(self._set_gauges)
+        self._measure = PeriodicTask(self._set_gauges)
 
     def turn(self) -> float:
         if unknown := batches.give_up_overdue(self._db, batches.credential_of(self._settings)):
@@ -48,7 +48,7 @@ class _Upkeep:
         for state in COUNTED:
             metrics.MESSAGES.labels(state).set(getattr(backlog, state))
         metrics.LONGEST_WAIT.set(backlog.longest_wait.total_seconds())
-        for cause in holds.STOPPAGES:
+        for cause in holds.BREAKER_CAUSES:
             metrics.STOPPAGE.labels(cause).set((backlog.stoppage or {}).get("cause") == cause)
 
 
@@ -62,7 +62,7 @@ def run(settings: Settings) -> None:
         WebLoop(api.app, listener),
         dispatch,
         DatabaseLoop(settings, stop, partial(_Upkeep, settings=settings)),
-        BatchLoop(Listener(settings), settings),
+        BatchLoop(Feedback(settings), settings),
     ]
     if settings.can_call_resend:
         loops.append(

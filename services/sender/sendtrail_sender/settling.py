@@ -26,7 +26,7 @@ def settle(db: Database, batch: Batch, result: Accepted | Failure) -> None:
 
 def _record_answer(db: Database, batch: Batch, answer: Accepted) -> None:
     batches.remove(db, batch)
-    holds.end_stoppage(db)
+    holds.close_breaker(db)
     messages.note_accepted(db, answer.email_ids)
     metrics.count_moved("sent", len(answer.email_ids))
     for message_id, cause in answer.rejections.items():
@@ -37,10 +37,10 @@ def _record_failure(db: Database, batch: Batch, failure: Failure) -> None:
     trouble, ids = failure.trouble, batch.message_ids
     log.warning("try_failed", batch=batch.id, trouble=trouble, error=failure.detail)
     # A batch that keeps failing says more about itself than about Resend.
-    if trouble in holds.STOPPAGES and (batch.tries == 1 or trouble != "unavailable"):
-        holds.note_stoppage(db, trouble, failure.detail)
+    if trouble in holds.BREAKER_CAUSES and (batch.tries == 1 or trouble != "unavailable"):
+        holds.open_breaker(db, trouble, failure.detail)
     elif trouble in ("invalid", "domain"):
-        holds.end_stoppage(db)
+        holds.close_breaker(db)
 
     if trouble == "key_reused":
         batches.remove(db, batch)

@@ -12,12 +12,12 @@ from resend.exceptions import ResendError as SdkError
 from resend.http_client import HTTPClient
 
 from sendtrail.domain.sending.batches import Batch
-from sendtrail.domain.sending.holds import Stoppage
+from sendtrail.domain.sending.holds import BreakerCause
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.text import storable
 from sendtrail.resend.client import ResendError, open_http
 
-Trouble = Stoppage | Literal["rate_limited", "still_running", "key_reused", "domain", "invalid"]
+Trouble = BreakerCause | Literal["rate_limited", "still_running", "key_reused", "domain", "invalid"]
 
 _TIMEOUT = httpx.Timeout(20, connect=5)
 _NEVER_LEFT = "never_left"

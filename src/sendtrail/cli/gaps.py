@@ -69,13 +69,13 @@ def diagnose(
     from sendtrail.domain.gaps.store import Filter, list_gaps
     from sendtrail.domain.recovery.diagnosis import ask
     from sendtrail.resend.client import Resend
-    from sendtrail.resend.rate_limiter import background_pace
+    from sendtrail.resend.rate_limiter import background_limiter
 
     chosen = Filter(tenant, kind, email_ids=email_ids)
     with connected() as (db, settings):
         emails = {gap["email_id"] for gap in list_gaps(db, limit, chosen)}
         with (
-            closing(Resend(settings, background_pace(db, settings))) as resend,
+            closing(Resend(settings, background_limiter(db, settings))) as resend,
             progress("Emails", len(emails)) as advance,
         ):
             for email_id in emails:

@@ -35,9 +35,9 @@ class Milestones:
         self._ahead = dict(_MILESTONES) if stack.settings.mode == "sandbox" else {}
 
     def announce_new(self) -> None:
-        for service, (metric, labels, news) in list(self._ahead.items()):
+        for service, (metric, labels, updates) in list(self._ahead.items()):
             if not metric_total(self._ports.metrics_url(service), metric, **labels):
                 return
             with suppress(OSError):  # The terminal may be gone, or be a file on a full disk.
-                print(news, flush=True)
+                print(updates, flush=True)
             del self._ahead[service]

@@ -44,7 +44,7 @@ def tail(
         return topic in choices or topic.startswith(topics.tenant_prefix)
 
     watch = Tail(settings, wanted)
-    records = watch.stored() if stored else watch.live(from_start=from_start, on_news=note)
+    records = watch.stored() if stored else watch.live(from_start=from_start, on_notice=note)
     show = print_json if as_json else _print_record
     for record in islice(records, limit):
         show(record)

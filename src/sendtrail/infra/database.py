@@ -80,17 +80,14 @@ def database_time(db: Database) -> datetime:
     return cast(datetime, now)
 
 
-def take_turn(db: Database, purpose: str, *, shared: bool = False) -> None:
-    """Wait until no other transaction is doing `purpose`, and keep them out until ours ends.
-
-    Those that take a shared turn do not keep each other out.
-    """
+def advisory_lock(db: Database, purpose: str, *, shared: bool = False) -> None:
+    """Wait for the lock of this name, and hold it until the transaction ends."""
     lock = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
     db.execute(f"SELECT {lock}(hashtext(%s))", [f"sendtrail.{purpose}"])
 
 
-def try_turn(db: Database, purpose: str, *, shared: bool = False) -> bool:
-    """Take a turn, unless that would mean waiting."""
+def try_advisory_lock(db: Database, purpose: str, *, shared: bool = False) -> bool:
+    """Take the lock, unless that would mean waiting."""
     lock = "pg_try_advisory_xact_lock_shared" if shared else "pg_try_advisory_xact_lock"
     [[taken]] = db.execute(f"SELECT {lock}(hashtext(%s))", [f"sendtrail.{purpose}"])
     return bool(taken)

@@ -20,7 +20,7 @@ from psycopg.errors import DeadlockDetected, LockNotAvailable
 
 import sendtrail_schemas
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.database import Database, connect, try_turn
+from sendtrail.infra.database import Database, connect, try_advisory_lock
 from sendtrail.infra.installation import stamp
 from sendtrail.infra.invocation import command
 from sendtrail.infra.settings import Settings
@@ -74,7 +74,7 @@ def _migration_lock(settings: Settings) -> Iterator[None]:
         db.isolation_level = IsolationLevel.READ_COMMITTED
         while True:
             with db.transaction():
-                if try_turn(db, "migrate"):
+                if try_advisory_lock(db, "migrate"):
                     # This also closes the last query's portal, which has a snapshot.
                     db.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
                     yield

@@ -8,7 +8,7 @@ _Given = ParamSpec("_Given")
 _SHARE = 0.1  # of the loop's time, at most
 
 
-class Chore(Generic[_Given]):
+class PeriodicTask(Generic[_Given]):
     """Does its work only if it is due: after a pause, which is longer if the work was slow."""
 
     def __init__(self, work: Callable[_Given, object], pause: float = 0) -> None:

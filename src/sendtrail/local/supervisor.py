@@ -157,9 +157,9 @@ class Supervisor:
                 log.with_suffix(".log.1").write_bytes(text)
 
 
-def _tell(news: str) -> None:
+def _tell(updates: str) -> None:
     with suppress(OSError):  # The terminal may be gone, or be a file on a full disk.
-        print(news, file=sys.stderr)
+        print(updates, file=sys.stderr)
 
 
 @contextmanager

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sendtrail.domain.access import activity
-from sendtrail.domain.archive import retention as forgetting
+from sendtrail.domain.archive import retention as retention
 from sendtrail.domain.erasure.store import note_erasure
 from sendtrail.domain.events.addresses import is_mailbox
 from sendtrail.domain.gaps.store import erase_recipient
 from sendtrail.domain.routing.rules import changing_rules
-from sendtrail.domain.sending import retention as message_log
 from sendtrail.domain.sending import messages
+from sendtrail.domain.sending import retention as message_log
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.consuming.positions import read_watermark
@@ -42,7 +42,7 @@ def plan_erasure(db: Database, given: str) -> Plan:
     if not is_mailbox(given.strip()):
         raise SendtrailError(f"{given!r} is not an email address.")
     address, watermark = normal_address(given), read_watermark(db, "archiver")
-    event_ids = forgetting.mentioning(db, address)
+    event_ids = retention.mentioning(db, address)
     return Plan(
         address, event_ids, message_log.count_to(db, address), watermark and watermark - _OVERLAP
     )
@@ -54,11 +54,11 @@ def erase(db: Database, plan: Plan) -> Erased:
     # Mail and events wait for this step, so it changes only a row or two.
     with changing_rules(db), messages.changing(db):
         note_erasure(db, address)
-        suppressions.disguise(db, address)
+        suppressions.pseudonymize(db, address)
     removed_messages, in_flight = message_log.erase_recipient(db, address)
-    event_ids = {*plan.event_ids, *forgetting.mentioning(db, address, plan.read_until)}
-    removed, redacted = forgetting.erase(db, address, sorted(event_ids))
+    event_ids = {*plan.event_ids, *retention.mentioning(db, address, plan.read_until)}
+    removed, redacted = retention.erase(db, address, sorted(event_ids))
     message_log.drop_contents_naming(db, address)
-    message_log.disguise_keys_naming(db, address)
+    message_log.pseudonymize_keys_naming(db, address)
     activity.erase_address(db, address)
     return Erased(removed, redacted, erase_recipient(db, address), removed_messages, in_flight)

@@ -14,8 +14,7 @@ import msgspec
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.settings import API_KEY, Settings
 from sendtrail.infra.text import storable
-from sendtrail.resend.rate_limiter import Pace
-from sendtrail.resend.rate_limiter import asked_wait
+from sendtrail.resend.rate_limiter import RateLimiter, asked_wait
 
 _Answer = TypeVar("_Answer")
 _TIMEOUT = httpx.Timeout(10)
@@ -65,8 +64,8 @@ def open_http(settings: Settings, timeout: httpx.Timeout) -> httpx.Client:
 
 
 class Resend:
-    def __init__(self, settings: Settings, pace: Pace) -> None:
-        self._pace = pace
+    def __init__(self, settings: Settings, limiter: RateLimiter) -> None:
+        self._limiter = limiter
         self._http = open_http(settings, _TIMEOUT)
         self._barred_until: dict[tuple[str, str], float] = {}
         self.clock = datetime.now(UTC)  # Resend's, at its last answer, rounded down to a second
@@ -83,7 +82,7 @@ class Resend:
             except ResendError as error:
                 if not error.may_pass:
                     raise
-            self._pace.sleep(pause)
+            self._limiter.sleep(pause)
         return self.call("GET", kind, *path, params=given)
 
     def call(self, method: str, kind: type[_Answer], *path: str, **request: Any) -> _Answer:
@@ -93,7 +92,7 @@ class Resend:
         if (wait := self._barred_until.get(kind_of_request, 0) - time.monotonic()) > 0:
             raise ResendError(429, "rate_limit_exceeded", f"It asks us to wait {wait:.0f} s more")
         for _ in range(_MOST_429S):
-            self._pace.wait_for_turn()
+            self._limiter.wait_for_turn()
             try:
                 response = self._http.request(method, url, **request)
             except httpx.HTTPError as error:
@@ -102,7 +101,7 @@ class Resend:
                 # Not the limit for each second, so it need not hold up other kinds of request.
                 self._barred_until[kind_of_request] = time.monotonic() + wait
                 break
-            self._pace.heed(response.status_code, response.headers)
+            self._limiter.heed(response.status_code, response.headers)
             if response.status_code != 429:
                 break
         with suppress(ValueError):

@@ -13,7 +13,7 @@ _LONGEST_HOLD = 60.0
 _HEADROOM = 0.95
 
 
-class Pace:
+class RateLimiter:
     """Spaces one process's requests evenly, and stands back when others need the account."""
 
     def __init__(self, rate: float, sleep: Sleep = time.sleep) -> None:
@@ -49,11 +49,11 @@ class Pace:
         self._free_at = max(self._free_at, time.monotonic() + seconds)
 
 
-class SharedPace(Pace):
+class SharedPace(RateLimiter):
     """One pace for all replicas and commands. It can be a share of another."""
 
     def __init__(
-        self, db: Database, lane: str, rate: float, sleep: Sleep, within: Pace | None = None
+        self, db: Database, lane: str, rate: float, sleep: Sleep, within: RateLimiter | None = None
     ) -> None:
         super().__init__(rate, sleep)
         self._db, self._lane, self._within = db, lane, within
@@ -86,13 +86,13 @@ class SharedPace(Pace):
         )
 
 
-def account_pace(db: Database, settings: Settings, sleep: Sleep = time.sleep) -> Pace:
+def account_limiter(db: Database, settings: Settings, sleep: Sleep = time.sleep) -> RateLimiter:
     return SharedPace(db, "account", settings.resend_rate * _HEADROOM, sleep)
 
 
-def background_pace(db: Database, settings: Settings, sleep: Sleep = time.sleep) -> Pace:
+def background_limiter(db: Database, settings: Settings, sleep: Sleep = time.sleep) -> RateLimiter:
     """The pace of all that is not a send."""
-    within = account_pace(db, settings, sleep)
+    within = account_limiter(db, settings, sleep)
     return SharedPace(db, "background", settings.reconcile_rate, sleep, within)
 
 

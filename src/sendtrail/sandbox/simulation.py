@@ -13,7 +13,7 @@ from sendtrail.infra.installation import read_installation
 from sendtrail.infra.migrations import connect_migrated
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.client import Resend, ResendError
-from sendtrail.resend.rate_limiter import Pace
+from sendtrail.resend.rate_limiter import RateLimiter
 
 _EMAILS_AT_ONCE = 250
 
@@ -69,7 +69,7 @@ class _Controls:
     def __init__(self, settings: Settings) -> None:
         require_sandbox(settings)
         self._settings = settings
-        self._resend = Resend(settings, Pace(rate=float("inf")))
+        self._resend = Resend(settings, RateLimiter(rate=float("inf")))
 
     def call(self, method: str, name: str, **request: Any) -> dict[str, Any]:
         try:

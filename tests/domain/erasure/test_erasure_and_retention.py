@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sendtrail.domain.access import activity
-from sendtrail.domain.archive import retention as forgetting
+from sendtrail.domain.archive import retention as retention
 from sendtrail.domain.archive import store
 from sendtrail.domain.erasure.redaction import PLACEHOLDER
 from sendtrail.domain.events.model import read_event
@@ -17,8 +17,8 @@ from sendtrail.domain.sending import sends
 from sendtrail.domain.sending.retention import Retention
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants.tenancy import Tenancy
-from sendtrail.infra.database import connect, try_turn
-from sendtrail.infra.kafka.publisher import Outbox
+from sendtrail.infra.database import connect, try_advisory_lock
+from sendtrail.infra.kafka.publisher import Publisher
 from sendtrail.infra.kafka.raw import Replayed, replay_headers
 from sendtrail.infra.migrations import MIGRATIONS
 from sendtrail.operations import erasure
@@ -57,7 +57,7 @@ def add_event(db, received_at=None, **fields):
     return raw.event_id
 
 
-def add_stray(db, event_id):
+def add_unrouted(db, event_id):
     db.execute("INSERT INTO sendtrail.strays VALUES (%s, false, 'no_tenant', 0, 0)", [event_id])
 
 
@@ -85,7 +85,7 @@ def test_a_key_loses_the_address_and_stays_used(deployment, db):
     keys = {f"welcome-{IDA}": IDA, "invite:IDA%40x.example:7": BO, "welcome-frida@x.example": BO}
     for key, to in keys.items():
         add_message(db, key, to=to)
-    add_stray(db, add_event(db, to=[IDA]))
+    add_unrouted(db, add_event(db, to=[IDA]))
     identities = [(key, "live", "") for key in keys]
     before = sends.find_sends(db, identities)
     for _ in range(2):
@@ -107,7 +107,7 @@ def test_events_and_sends_do_not_wait_while_messages_are_erased(deployment, db):
             erasing.start()
             waits = f"SELECT 1 WHERE pg_blocking_pids({eraser.info.backend_pid}) <> '{{}}'"
             wait_for(lambda: column(db, waits))
-            are_free = [try_turn(db, lock, shared=True) for lock in ("routing", "rules")]
+            are_free = [try_advisory_lock(db, lock, shared=True) for lock in ("routing", "rules")]
         erasing.join()
     assert (are_free, column(db, "SELECT id FROM sendtrail.outgoing")) == ([True, True], [])
 
@@ -127,8 +127,8 @@ def test_an_erased_persons_late_and_replayed_events_reach_nobody(deployment):
     deployment.settle("router")
     # A replay had read these from the archive just before the erasure.
     headers = replay_headers(received_at, "webhook", Replayed("r", "acme", False, None, None))
-    outbox = Outbox(deployment.settings, deployment.topics.replay, partition=0)
-    outbox.send((hook.event_id, hook.body, headers) for hook in (own[0], shared))
+    publisher = Publisher(deployment.settings, deployment.topics.replay, partition=0)
+    publisher.send((hook.event_id, hook.body, headers) for hook in (own[0], shared))
     deployment.settle("router-replay")
 
     acme, route = deployment.topics.of_tenant("acme"), deployment.topics.of_route("all")
@@ -148,17 +148,17 @@ def test_retention_leaves_no_old_recipient_but_of_open_mail_and_suppressions(dep
     for key in (f"welcome-{IDA}", "plain"):
         add_message(db, key, to=IDA, days_old=60)
     add_message(db, "new", days_old=29)
-    add_stray(db, add_event(db, now - 2 * month, to=[IDA]))
-    add_stray(db, new_event := add_event(db, to=[BO]))
+    add_unrouted(db, add_event(db, now - 2 * month, to=[IDA]))
+    add_unrouted(db, new_event := add_event(db, to=[BO]))
     activity.conclude(db, activity.begin(db, "ada", "Lift"), f"Lifted {IDA}.")
     db.execute("UPDATE sendtrail.activity SET at = %s", [now - 2 * month])
-    news = [(IDA, now - 2 * month, ""), (BO, now - 2 * month, "bounce"), (KIM, now, "")]
-    suppressions.record(db, [suppressions.News(*item) for item in news])
+    updates = [(IDA, now - 2 * month, ""), (BO, now - 2 * month, "bounce"), (KIM, now, "")]
+    suppressions.record(db, [suppressions.Update(*item) for item in updates])
 
     deployment.configure(SENDTRAIL_ARCHIVE_RETENTION="30d")
     Retention(deployment.settings)(db)
-    forgetting.prune(db, now, month)
-    forgetting.prune_activity(db, now, month)
+    retention.prune(db, now, month)
+    retention.prune_activity(db, now, month)
     assert column(db, "SELECT idempotency_key FROM sendtrail.outgoing ORDER BY id") == [
         "open",
         "new",
@@ -172,7 +172,7 @@ def test_retention_leaves_no_old_recipient_but_of_open_mail_and_suppressions(dep
 
 def test_the_upgrade_deletes_the_notes_of_events_that_are_gone(db):
     for event_id in (archived := add_event(db), "erased", "pruned", "under-way"):
-        add_stray(db, event_id)
+        add_unrouted(db, event_id)
     db.execute("INSERT INTO sendtrail.forgotten VALUES ('erased')")
     db.execute(
         "INSERT INTO sendtrail.claims VALUES (now(), 0, 0, 'under-way'), (now(), 1, 0, 'erased')"

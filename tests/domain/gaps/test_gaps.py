@@ -36,9 +36,11 @@ class Monitor:
     def hear(self, kind, *, at=0, to=(IDA,), created=0):
         self.hear_batch([(kind, at, to)], created)
 
-    def hear_batch(self, news, created=0):
+    def hear_batch(self, updates, created=0):
         fields = {"email_id": "e-1", "created_at": minute(created).isoformat()}
-        raws = [raw_event(email_body(kind, to=to, **fields), minute(at)) for kind, at, to in news]
+        raws = [
+            raw_event(email_body(kind, to=to, **fields), minute(at)) for kind, at, to in updates
+        ]
         store.record(self._db, deliveries_in(read_event(raw, Tenancy("tenant_id")) for raw in raws))
 
     def rows(self, at):
@@ -171,7 +173,7 @@ def test_state_goes_after_45_days_and_a_late_event_opens_nothing(monitor):
     assert (monitor.gaps(at=47 * DAYS), monitor.state_size()) == ([], 0)
 
 
-news = st.tuples(
+updates = st.tuples(
     st.sampled_from(["sent", "delivery_delayed", "delivered", "failed", "opened"]),
     st.integers(0, 30),
     st.lists(st.sampled_from([IDA, BO, "cy@example.com"]), max_size=2),
@@ -179,7 +181,7 @@ news = st.tuples(
 
 
 @settings(max_examples=60)
-@given(st.lists(news, min_size=2, max_size=6), st.randoms())
+@given(st.lists(updates, min_size=2, max_size=6), st.randoms())
 def test_order_batching_and_repeats_change_no_gap(shared_monitor, story, random):
     shared_monitor.forget()
     shared_monitor.hear_batch(story)

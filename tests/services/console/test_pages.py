@@ -139,9 +139,12 @@ def test_a_change_must_come_from_the_sessions_own_page(scene):
     visitor, other = scene.visitor("careful"), scene.visitor()
     for path in CHANGES:
         assert visitor.post(path, data={}).status_code == 403
-        assert visitor.post(path, data={"proof": other.proof}).status_code == 403
+        assert visitor.post(path, data={"csrf_token": other.csrf_token}).status_code == 403
         headers = {"sec-fetch-site": "same-site"}
-        assert visitor.post(path, data={"proof": visitor.proof}, headers=headers).status_code == 403
+        assert (
+            visitor.post(path, data={"csrf_token": visitor.csrf_token}, headers=headers).status_code
+            == 403
+        )
         assert visitor.get(path).status_code == 405
     assert scene.deployment.sql("SELECT 1 FROM sendtrail.activity WHERE name = 'careful'") == []
 

@@ -10,9 +10,9 @@ from sendtrail.domain.events.model import read_event
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import connect
 from sendtrail.operations.masking import mask
+from sendtrail_console.context import RequestContext
 from sendtrail_console.pages import search
 from sendtrail_console.rendering import render
-from sendtrail_console.context import Visit
 from tests.support.deployment import Deployment
 from tests.support.webhooks import email_body, raw_event
 
@@ -68,7 +68,7 @@ def test_a_viewer_neither_sees_a_code_nor_finds_it_by_searching(installed):
     )
 
     def page(role, view, **fields):
-        visit = Visit(db, settings, sign_ins.Person("vi", role), "/", fields)
+        visit = RequestContext(db, settings, sign_ins.Person("vi", role), "/", fields)
         shown = view(visit)
         return render(shown.template, shown.values | {"visit": visit})
 

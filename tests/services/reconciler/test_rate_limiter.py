@@ -8,8 +8,7 @@ import pytest
 
 from sendtrail.infra.database import connect
 from sendtrail.resend.client import Resend
-from sendtrail.resend.rate_limiter import Pace
-from sendtrail.resend.rate_limiter import background_pace
+from sendtrail.resend.rate_limiter import RateLimiter, background_limiter
 from sendtrail.resend.webhooks import list_webhooks
 
 
@@ -20,7 +19,7 @@ def test_replicas_together_keep_to_the_share(deployment, resend):
         with (
             connect(deployment.settings) as db,
             closing(
-                Resend(deployment.settings, background_pace(db, deployment.settings))
+                Resend(deployment.settings, background_limiter(db, deployment.settings))
             ) as client,
         ):
             for _ in range(10):
@@ -35,7 +34,7 @@ def test_replicas_together_keep_to_the_share(deployment, resend):
 
 def test_a_429_is_waited_out(deployment, resend):
     resend.switch(rate_limit=1)
-    with closing(Resend(deployment.settings, Pace(1000))) as client:
+    with closing(Resend(deployment.settings, RateLimiter(1000))) as client:
         while not resend.gate.rate_limited:
             assert list_webhooks(client)
     assert resend.gate.rate_limited == 1
@@ -53,11 +52,11 @@ def test_it_stands_back_when_sends_use_up_the_second(status, remaining, retry_af
     def sleep(_):
         raise WaitedError
 
-    pace = Pace(3, sleep)
+    limiter = RateLimiter(3, sleep)
     headers = {"ratelimit-limit": "10", "ratelimit-remaining": str(remaining)}
-    pace.heed(status, headers | {"ratelimit-reset": "30", "retry-after": retry_after})
+    limiter.heed(status, headers | {"ratelimit-reset": "30", "retry-after": retry_after})
     try:
-        pace.wait_for_turn()
+        limiter.wait_for_turn()
     except WaitedError:
         assert waits
     else:

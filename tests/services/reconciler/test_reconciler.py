@@ -233,10 +233,10 @@ def test_what_keeps_it_from_working_is_named_until_it_is_mended(deployment, rese
 def test_it_says_when_events_come_faster_than_it_checks(deployment, resend, driven):
     driven.find()
     resend.emails(150)
-    assert driven.reconciler.walk()
+    assert driven.reconciler.scan()
     assert driven.state().keeping_up
     deployment.sql("UPDATE sendtrail.checkpoint SET began_at = began_at - interval '10 minutes'")
-    assert driven.reconciler.walk()
+    assert driven.reconciler.scan()
     assert not driven.state().keeping_up
     assert b"faster than they are checked" in deployment.run("status").stdout
 

@@ -27,7 +27,7 @@ def emails(count):
     return [email_event(tenant=f"shop-{number % 3}") for number in range(count)]
 
 
-def await_damage(deployment, cause):
+def await_halt(deployment, cause):
     wait_for(lambda: deployment.metric("router", "consumer_needs_repair"))
     status = json.loads(deployment.run("status", "--json").stdout)
     assert cause in status["problems"][0]
@@ -46,15 +46,19 @@ def test_after_a_restore_the_router_waits_and_then_repeats_nothing(deployment, t
     deployment.ingest(before := emails(20))
     back_up(deployment, backup := tmp_path / "backup")
     deployment.add_tenant("late", "--format", "json")
-    late, stray, dead = email_event(tenant="late"), email_event(tenant=None), webhook(b"null")
+    late, unrouted_event, dead = (
+        email_event(tenant="late"),
+        email_event(tenant=None),
+        webhook(b"null"),
+    )
     bounce = email_event("bounced", email_id="e-1", tenant="shop-1")
     caused = webhook({"type": "suppression.added", "data": {"source_id": "e-1"}})
-    deployment.ingest(lost := [*emails(20), late, stray, dead, bounce, caused])
+    deployment.ingest(lost := [*emails(20), late, unrouted_event, dead, bounce, caused])
     routed = deployment.routed_ids()
 
     restore(deployment, backup)
     deployment.produce([*before, *lost, new := email_event(tenant="late")])
-    await_damage(deployment, "restored")
+    await_halt(deployment, "restored")
     [plan] = deployment.report("repair", "--dry-run")
     assert (plan["on_topics"], plan["waiting"], plan["lacking"]) == (45, 46, 0)
     assert deployment.routed_ids() == routed
@@ -66,7 +70,7 @@ def test_after_a_restore_the_router_waits_and_then_repeats_nothing(deployment, t
     assert deployment.routed_ids() == routed
     assert {format_of(record.value()) for record in deployment.records(topic)} == {"json"}
     assert set(deployment.sql("SELECT event_id, reason FROM sendtrail.unrouted")) == {
-        (stray.event_id, "no_tenant"),
+        (unrouted_event.event_id, "no_tenant"),
         (dead.event_id, "not_an_object"),
     }
     query = "SELECT tenant FROM sendtrail.events WHERE event_id = %s"
@@ -90,7 +94,7 @@ def test_what_moved_offsets_skipped_is_routed_once_even_if_a_repair_is_cut_short
     deployment.produce([email_event(tenant="brief"), *hooks], received_at=earlier, partition=0)
     skip_to(deployment, 31)
     deployment.start("router", wait=False)
-    await_damage(deployment, "moved")
+    await_halt(deployment, "moved")
     [plan] = deployment.report("repair", "--dry-run")
     assert (plan["lacking"], plan["waiting"], plan["too_old"]) == (30, 10, 1)
     deployment.stop("router")
@@ -183,7 +187,7 @@ def test_an_event_whose_claimed_record_was_cleaned_away_is_routed_once(deploymen
     deployment.clean_away((0, 4), nudge=lambda: deployment.produce(hooks[-1:], partition=0))
 
     deployment.start("router", wait=False)
-    await_damage(deployment, "cleaned away")
+    await_halt(deployment, "cleaned away")
     repair(deployment, "--routing-only")
     deployment.assert_routed_once(hooks)
 

@@ -12,8 +12,8 @@ from sendtrail.domain.sending.sends import Send, claim_sends
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.store import Tenant
 from sendtrail.infra.consuming.stage import Batch
-from sendtrail_sender.batch_builder import Freezer
-from sendtrail_sender.feedback import Listener
+from sendtrail_sender.batch_builder import BatchBuilder
+from sendtrail_sender.feedback import Feedback
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted
 from tests.support.sender import unique
@@ -29,7 +29,7 @@ _TABLES = (
 class Stores:
     def __init__(self, deployment, db):
         self.deployment, self.db = deployment, db
-        self.freezer, self.listener = Freezer(b""), Listener(deployment.settings)
+        self.builder, self.listener = BatchBuilder(b""), Feedback(deployment.settings)
         self._ages = itertools.count(3_600_000, -1)
         db.execute(";".join(f"DELETE FROM sendtrail.{table}" for table in _TABLES.split()))
 
@@ -66,7 +66,7 @@ class Stores:
 
     def freeze(self):
         with messages.changing(self.db):
-            return self.freezer.freeze_next(self.db)
+            return self.builder.build_next(self.db)
 
     def accept(self, batch):
         settle(self.db, batch, Accepted({id_: unique() for id_ in batch.message_ids}, {}))

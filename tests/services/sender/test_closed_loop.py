@@ -10,7 +10,7 @@ from sendtrail.domain.events.model import read_event
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import connect
-from sendtrail_sender.feedback import suppression_news
+from sendtrail_sender.feedback import suppression_update
 from tests.support.sender import Application
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SAMPLES, email_body, raw_event
@@ -80,12 +80,14 @@ def test_suppression_starts_from_resends_list_and_follows_its_events(deployment,
         assert entry["reason"] == "manual"
 
 
-def news(body):
-    return suppression_news(read_event(raw_event(body), Tenancy("tenant_id")))
+def updates(body):
+    return suppression_update(read_event(raw_event(body), Tenancy("tenant_id")))
 
 
 def test_only_a_permanent_bounce_or_a_complaint_of_one_recipient_suppresses():
-    suppressing = {name for name, body in SAMPLES.items() if (said := news(body)) and said.reason}
+    suppressing = {
+        name for name, body in SAMPLES.items() if (said := updates(body)) and said.reason
+    }
     assert suppressing == {
         "email.bounced",
         "email.bounced--per-recipient",
@@ -111,7 +113,7 @@ def test_the_order_of_arrival_makes_no_difference(deployment):
     def result(db, batches):
         db.execute("DELETE FROM sendtrail.suppressions")
         for batch in batches:
-            suppressions.record(db, [news(body(*happening)) for happening in batch])
+            suppressions.record(db, [updates(body(*happening)) for happening in batch])
         return list(suppressions.list_suppressions(db, None))
 
     @settings(max_examples=40)

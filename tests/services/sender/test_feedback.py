@@ -12,7 +12,7 @@ from sendtrail.domain.events.tags import KEY_TAG, check_tag_text
 from sendtrail.domain.sending import messages
 from sendtrail.domain.sending.domains import DomainBook
 from sendtrail.domain.sending.refusals import RefusedError
-from sendtrail.domain.sending.sends import Send, disguise_keys, find_sends
+from sendtrail.domain.sending.sends import Send, find_sends, pseudonymize_keys
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants.tenancy import Tenancy
 from tests.services.sender.stores import FINGERPRINT
@@ -165,7 +165,7 @@ def test_a_disguised_key_is_still_found_and_its_mail_still_tagged(stores):
     ids, identity = stores.queue(key=IDA), (IDA, "live", "")
     for _ in range(2):
         with messages.changing(stores.db):
-            disguise_keys(stores.db, [IDA])
+            pseudonymize_keys(stores.db, [IDA])
     assert find_sends(stores.db, [identity]) == {identity: Send(FINGERPRINT, "queued", ids)}
     [listed] = stores.listed(idempotency_key=IDA)
     [[stored]] = stores.db.execute("SELECT idempotency_key FROM sendtrail.sends")

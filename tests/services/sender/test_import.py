@@ -41,7 +41,7 @@ def test_a_bounce_is_taken_amid_an_import_which_can_be_run_again(deployment, res
             other.execute("SET LOCAL lock_timeout = '5s'")
             with messages.changing(other):
                 suppressions.record(
-                    other, [suppressions.News(given[0], datetime.now(UTC), "bounce")]
+                    other, [suppressions.Update(given[0], datetime.now(UTC), "bounce")]
                 )
         raise KeyboardInterrupt
 

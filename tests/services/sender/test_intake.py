@@ -177,7 +177,7 @@ def test_a_send_does_not_wait_for_a_change_that_is_calling_kafka(shared):
 def test_a_test_key_learns_only_of_its_own_tenants_bounces(shared):
     ids = shared.send(tenant="acme", to=(to := f"{unique()}@mail.example"))
     shared.await_state(ids, "sent")
-    bounce = suppressions.News(to, datetime.now(UTC), "bounce", shared.get(ids[0])[1]["email_id"])
+    bounce = suppressions.Update(to, datetime.now(UTC), "bounce", shared.get(ids[0])[1]["email_id"])
     suppressions.record(shared.db, [bounce])
     suppressions.set_by_hand(shared.db, [imported := f"{unique()}@mail.example"], "complaint")
 

@@ -13,7 +13,7 @@ from sendtrail.domain.erasure.store import erased_among
 from sendtrail.domain.sending import messages
 from sendtrail.domain.suppressions import respelling
 from sendtrail.domain.suppressions import store as suppressions
-from sendtrail.domain.suppressions.store import LIFTED, News, reasons_for
+from sendtrail.domain.suppressions.store import LIFTED, Update, reasons_for
 from sendtrail.infra.database import connect
 from sendtrail.infra.migrations import MIGRATIONS, migrate
 from sendtrail.operations.search import resolve
@@ -134,9 +134,9 @@ def test_who_was_erased_in_unicode_stays_erased_and_suppressed(blank, old):
 
     assert erased_among(old, [KIM, twice, "bo@xn--bcher-kva.example"]).keys() == {KIM, twice}
     assert reasons_for(old, [KIM, twice, lifted]) == {KIM: "complaint", twice: "bounce"}
-    suppressions.record(old, [News(KIM, NOW + timedelta(seconds=1), "bounce")])
+    suppressions.record(old, [Update(KIM, NOW + timedelta(seconds=1), "bounce")])
     erase_as_before(old, KIM)
-    suppressions.disguise(old, KIM)
+    suppressions.pseudonymize(old, KIM)
     assert reasons_for(old, [KIM]) == {KIM: "bounce"}
     assert suppressions.set_by_hand(old, [KIM], LIFTED) == 1
     assert reasons_for(old, [KIM]) == {}

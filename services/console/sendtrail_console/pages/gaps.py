@@ -10,12 +10,7 @@ from sendtrail.domain.recovery.completeness import read_completeness
 from sendtrail.domain.routing.unrouted_events import list_unrouted
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.consuming.positions import is_stale, read_watermark
-from sendtrail_console.context import Done
-from sendtrail_console.context import Page
-from sendtrail_console.context import Routes
-from sendtrail_console.context import Visit
-from sendtrail_console.context import one_page
-from sendtrail_console.context import url
+from sendtrail_console.context import Done, Page, RequestContext, Routes, one_page, url
 
 routes = Routes()
 
@@ -26,19 +21,19 @@ _LOOK_BACK = timedelta(hours=1)
 
 
 @routes.view("/gaps")
-def gaps(visit: Visit) -> Page:
-    chosen, watermark = _filter(visit), read_watermark(visit.db, "gap-monitor")
-    at = visit.time("after")
+def gaps(context: RequestContext) -> Page:
+    chosen, watermark = _filter(context), read_watermark(context.db, "gap-monitor")
+    at = context.time("after")
     page = replace(
-        chosen, after=(at, visit.text("id") or "", visit.text("to") or "") if at else None
+        chosen, after=(at, context.text("id") or "", context.text("to") or "") if at else None
     )
-    rows, last = one_page(lambda most: store.list_gaps(visit.db, most, page))
+    rows, last = one_page(lambda most: store.list_gaps(context.db, most, page))
     values = {
         "gaps": rows,
-        "total": sum(store.count_gaps(visit.db, chosen).values()),
+        "total": sum(store.count_gaps(context.db, chosen).values()),
         "later": last
-        and visit.link(after=last["since"], id=last["email_id"], to=last["recipient"]),
-        "filters": {name: visit.text(name) or "" for name in _FILTERS},
+        and context.link(after=last["since"], id=last["email_id"], to=last["recipient"]),
+        "filters": {name: context.text(name) or "" for name in _FILTERS},
         "kinds": get_args(store.Kind),
         "diagnoses": _DIAGNOSES,
         "watermark": watermark,
@@ -48,8 +43,8 @@ def gaps(visit: Visit) -> Page:
 
 
 @routes.change("/gaps/recover", "Recover gaps")
-def recover(visit: Visit) -> Done:
-    db, chosen = visit.db, _filter(visit)
+def recover(context: RequestContext) -> Done:
+    db, chosen = context.db, _filter(context)
     if cause := read_completeness(db).detail:
         raise SendtrailError(cause)
     if not (oldest := list(store.list_gaps(db, 1000, chosen))):
@@ -57,38 +52,38 @@ def recover(visit: Visit) -> Done:
     checkpoint.check_again(db, since := oldest[0]["since"] - _LOOK_BACK)
     diagnosis.ask_soon(db, [gap["email_id"] for gap in oldest])
     return Done(
-        f"Resend's list is being checked again from {since:%Y-%m-%d %H:%M} UTC.", _back(visit)
+        f"Resend's list is being checked again from {since:%Y-%m-%d %H:%M} UTC.", _back(context)
     )
 
 
 @routes.change("/gaps/dismiss", "Dismiss gaps")
-def dismiss(visit: Visit) -> Done:
-    chosen = replace(_filter(visit), opened_before=visit.time("opened_before"))
-    which = " ".join(filter(None, map(visit.text, ("email_id", *_FILTERS))))
-    dismissed = store.dismiss_gaps(visit.db, chosen)
-    return Done(f"Gaps dismissed: {dismissed:,} ({which or 'all'}).", _back(visit))
+def dismiss(context: RequestContext) -> Done:
+    chosen = replace(_filter(context), opened_before=context.time("opened_before"))
+    which = " ".join(filter(None, map(context.text, ("email_id", *_FILTERS))))
+    dismissed = store.dismiss_gaps(context.db, chosen)
+    return Done(f"Gaps dismissed: {dismissed:,} ({which or 'all'}).", _back(context))
 
 
 @routes.view("/unrouted")
-def unrouted(visit: Visit) -> Page:
-    dead = bool(visit.text("dead"))
-    position, offset = visit.number("position"), visit.number("offset")
+def unrouted(context: RequestContext) -> Page:
+    dead = bool(context.text("dead"))
+    position, offset = context.number("position"), context.number("offset")
     before = None if position is None or offset is None else (position, offset)
-    rows, last = one_page(lambda most: list_unrouted(visit.db, most, dead=dead, before=before))
-    older = last and visit.link(position=last["position_id"], offset=last["record_offset"])
+    rows, last = one_page(lambda most: list_unrouted(context.db, most, dead=dead, before=before))
+    older = last and context.link(position=last["position_id"], offset=last["record_offset"])
     return Page("unrouted.html", {"events": rows, "dead": dead, "older": older})
 
 
-def _filter(visit: Visit) -> store.Filter:
-    email_id = visit.text("email_id")
+def _filter(context: RequestContext) -> store.Filter:
+    email_id = context.text("email_id")
     return store.Filter(
-        visit.text("tenant"),
-        visit.choice("kind", get_args(store.Kind)),
-        visit.choice("diagnosis", _DIAGNOSES),
+        context.text("tenant"),
+        context.choice("kind", get_args(store.Kind)),
+        context.choice("diagnosis", _DIAGNOSES),
         [email_id] if email_id else None,
-        recipient=visit.fields.get("recipient"),
+        recipient=context.fields.get("recipient"),
     )
 
 
-def _back(visit: Visit) -> str:
-    return url("/gaps", **{name: visit.text(name) for name in _FILTERS})
+def _back(context: RequestContext) -> str:
+    return url("/gaps", **{name: context.text(name) for name in _FILTERS})

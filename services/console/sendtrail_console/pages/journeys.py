@@ -12,12 +12,7 @@ from sendtrail.domain.journeys.templates import Parts
 from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.errors import SendtrailError
 from sendtrail.operations.search import parse_tags
-from sendtrail_console.context import Done
-from sendtrail_console.context import MissingError
-from sendtrail_console.context import Page
-from sendtrail_console.context import Routes
-from sendtrail_console.context import Visit
-from sendtrail_console.context import url
+from sendtrail_console.context import Done, MissingError, Page, RequestContext, Routes, url
 
 routes = Routes()
 
@@ -29,49 +24,51 @@ Form = dict[str, Any]  # every field as it is typed, with a list of the steps' f
 
 
 @routes.view("/journeys")
-def journeys(visit: Visit) -> Page:
-    return Page("journeys.html", {"journeys": list(stored_journeys(visit.db).values())})
+def journeys(context: RequestContext) -> Page:
+    return Page("journeys.html", {"journeys": list(stored_journeys(context.db).values())})
 
 
 @routes.view("/journey")
-def editor(visit: Visit) -> Page:
-    if not (journey_id := visit.text("id")):
-        return _editor(visit, _form_of({"steps": [_NEW_STEP]}, version=""), complain=False)
-    if not (stored := stored_journeys(visit.db, journey_id).get(journey_id)):
+def editor(context: RequestContext) -> Page:
+    if not (journey_id := context.text("id")):
+        return _editor(context, _form_of({"steps": [_NEW_STEP]}, version=""), complain=False)
+    if not (stored := stored_journeys(context.db, journey_id).get(journey_id)):
         raise MissingError("There is no such journey.")
-    return _editor(visit, _form_of(stored.journey.as_written(), _version(stored)))
+    return _editor(context, _form_of(stored.journey.as_written(), _version(stored)))
 
 
 @routes.view("/journey", "POST")
-def edit(visit: Visit) -> Page:
+def edit(context: RequestContext) -> Page:
     """Show the form again, with a new preview or a step more or less."""
-    form = _typed(visit)
-    if (removed := visit.number("remove_step")) is not None:
+    form = _typed(context)
+    if (removed := context.number("remove_step")) is not None:
         del form["steps"][removed : removed + 1]
-    if adding := visit.text("add_step"):
+    if adding := context.text("add_step"):
         form["steps"].append(_NEW_STEP | {"delay": [_NEW_STEP, *form["steps"]][-1]["delay"]})
-    return _editor(visit, form, complain=not adding)
+    return _editor(context, form, complain=not adding)
 
 
 @routes.change("/journey/save", "Save a journey")
-def save(visit: Visit) -> Done:
-    form = _typed(visit)
+def save(context: RequestContext) -> Done:
+    form = _typed(context)
     try:
         journey = _journey_in(form)
-        now = stored_journeys(visit.db, journey.id).get(journey.id)
+        now = stored_journeys(context.db, journey.id).get(journey.id)
         if (_version(now) if now else "") != form["version"]:
             cause = "was changed since you opened it" if form["version"] else "exists already"
             raise SendtrailError(f"The journey {journey.id} {cause}.")
-        _, stopped = apply_journey(visit.db, visit.settings, journey)
+        _, stopped = apply_journey(context.db, context.settings, journey)
     except SendtrailError as error:
-        return Done(f"Refused: {error}", _editor(visit, form, error=str(error)))
+        return Done(f"Refused: {error}", _editor(context, form, error=str(error)))
     ending = f" Messages canceled: {stopped:,}." if stopped else ""
     return Done(
         f"Saved {journey.id}, which is {journey.status}.{ending}", url("/journey", id=journey.id)
     )
 
 
-def _editor(visit: Visit, form: Form, *, error: str | None = None, complain: bool = True) -> Page:
+def _editor(
+    context: RequestContext, form: Form, *, error: str | None = None, complain: bool = True
+) -> Page:
     previews, preview_error = list[Parts](), None
     try:
         journey = _journey_in(form)
@@ -80,7 +77,7 @@ def _editor(visit: Visit, form: Form, *, error: str | None = None, complain: boo
         previews = render_within_bounds(journey.templates_for(None), variables)[1:]
     except (RefusedError, SendtrailError) as fault:
         preview_error = str(fault) if complain else None
-    stored = stored_journeys(visit.db, form["id"]).get(form["id"]) if form["version"] else None
+    stored = stored_journeys(context.db, form["id"]).get(form["id"]) if form["version"] else None
     values = {"form": form, "previews": previews, "preview_error": preview_error, "error": error}
     lock = LOCK_REASONS[stored.locked_by] if stored and stored.locked_by else None
     return Page("journey.html", values | {"lock": lock}, 400 if error else 200)
@@ -112,12 +109,12 @@ def _form_of(written: dict[str, Any], version: str) -> Form:
     }
 
 
-def _typed(visit: Visit) -> Form:
-    fields = visit.fields
+def _typed(context: RequestContext) -> Form:
+    fields = context.fields
     numbers = takewhile(lambda number: f"subject_{number}" in fields, count())
     steps = [{name: fields.get(f"{name}_{n}", "") for name in _OF_A_STEP} for n in numbers]
     others = (*_PLAIN, "tags", "senders", "sample", "version")
-    return {name: visit.text(name) or "" for name in others} | {"steps": steps}
+    return {name: context.text(name) or "" for name in others} | {"steps": steps}
 
 
 def _journey_in(form: Form) -> Journey:

@@ -11,10 +11,8 @@ from sendtrail.domain.health.services import CONSUMERS
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.infra.durations import spell_duration
 from sendtrail_console.charts import Chart, chart
+from sendtrail_console.context import Page, RequestContext, Routes
 from sendtrail_console.readings import read_readings
-from sendtrail_console.context import Page
-from sendtrail_console.context import Routes
-from sendtrail_console.context import Visit
 
 routes = Routes()
 
@@ -29,9 +27,9 @@ _CHARTED = ("sent", "delivered", "opened", "clicked", "bounced", "complained")
 
 
 @routes.view("/")
-def overview(visit: Visit) -> Page:
-    db, tenant = visit.db, visit.text("tenant")
-    chosen_range = visit.choice("range", list(RANGES)) or "1h"
+def overview(context: RequestContext) -> Page:
+    db, tenant = context.db, context.text("tenant")
+    chosen_range = context.choice("range", list(RANGES)) or "1h"
     grain, count, pattern = RANGES[chosen_range]
     step, now = timedelta(**{f"{grain}s": 1}), datetime.now(UTC)
     latest = now - (now - datetime.fromtimestamp(0, UTC)) % step
@@ -45,7 +43,7 @@ def overview(visit: Visit) -> Page:
         types[period][name if name in _CHARTED else "other"] += events
         speeds[period][seconds] += events * bool(seconds)
     totals = sum(types.values(), Counter[str]())
-    health = assess(db, visit.settings, tenant)
+    health = assess(db, context.settings, tenant)
     values = {
         "tenant": tenant,
         "tenants": list(tenants.find(db)),
@@ -62,7 +60,7 @@ def overview(visit: Visit) -> Page:
         and _seconds(median),
         "charts": [
             *_mail_charts(labels, [types[p] for p in periods], [speeds[p] for p in periods]),
-            *_pipeline_charts(visit, grain, periods, labels),
+            *_pipeline_charts(context, grain, periods, labels),
         ],
     }
     return Page("overview.html", values)
@@ -90,11 +88,11 @@ def _mail_charts(
 
 
 def _pipeline_charts(
-    visit: Visit, grain: str, periods: list[datetime], labels: list[str]
+    context: RequestContext, grain: str, periods: list[datetime], labels: list[str]
 ) -> list[Chart]:
-    of_all = read_readings(visit.db, grain, None, periods[0])
-    tenant = visit.text("tenant")
-    own = read_readings(visit.db, grain, tenant, periods[0]) if tenant else of_all
+    of_all = read_readings(context.db, grain, None, periods[0])
+    tenant = context.text("tenant")
+    own = read_readings(context.db, grain, tenant, periods[0]) if tenant else of_all
     gaps = {
         kind.replace("_", " "): [
             own.get((p, kind), 0) if (p, kind) in of_all else None for p in periods

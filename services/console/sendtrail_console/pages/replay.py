@@ -10,10 +10,7 @@ from sendtrail.domain.routing.replay_store import Replay, Selection
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import connect
 from sendtrail.infra.settings import Settings
-from sendtrail_console.context import Done
-from sendtrail_console.context import Page
-from sendtrail_console.context import Routes
-from sendtrail_console.context import Visit
+from sendtrail_console.context import Done, Page, RequestContext, Routes
 
 log = structlog.get_logger()
 routes = Routes()
@@ -23,29 +20,31 @@ _running: dict[str, threading.Thread] = {}
 
 
 @routes.view("/replay")
-def replay(visit: Visit) -> Page:
+def replay(context: RequestContext) -> Page:
     counts, until = None, None
-    if visit.text("what"):
-        plan = plan_replay(visit.db, _selection(visit), restart=True)
-        counts = replay_store.count_remaining(visit.db, plan)
+    if context.text("what"):
+        plan = plan_replay(context.db, _selection(context), restart=True)
+        counts = replay_store.count_remaining(context.db, plan)
         # What arrives after the count is no part of what is agreed to.
         until = min(filter(None, [plan.started_at, plan.selection.until]))
     unfinished = [
         (r, msgspec.to_builtins(r.selection), r.id in _running)
-        for r in replay_store.unfinished(visit.db)
+        for r in replay_store.unfinished(context.db)
     ]
-    names = [name for name, route in named_routes.all_routes(visit.db).items() if not route.removed]
+    names = [
+        name for name, route in named_routes.all_routes(context.db).items() if not route.removed
+    ]
     values = {"counts": counts, "until": until, "unfinished": unfinished, "routes": names}
-    return Page("replay.html", values | {"whats": _WHAT, "since": visit.time("since")})
+    return Page("replay.html", values | {"whats": _WHAT, "since": context.time("since")})
 
 
 @routes.change("/replay/start", "Replay")
-def start(visit: Visit) -> Done:
-    visit.required("until")
+def start(context: RequestContext) -> Done:
+    context.required("until")
     # Not a restart, so that a form that is sent twice makes one replay.
-    plan = plan_replay(visit.db, _selection(visit))
-    replay_store.save(visit.db, plan)
-    _run_in_background(visit.settings, plan)
+    plan = plan_replay(context.db, _selection(context))
+    replay_store.save(context.db, plan)
+    _run_in_background(context.settings, plan)
     what = ", ".join(
         f"{name} {value}" for name, value in msgspec.to_builtins(plan.selection).items()
     )
@@ -53,23 +52,23 @@ def start(visit: Visit) -> Done:
 
 
 @routes.change("/replay/resume", "Resume a replay")
-def resume(visit: Visit) -> Done:
-    plan = plan_replay(visit.db, Selection(), resume=visit.required("id"))
-    _run_in_background(visit.settings, plan)
+def resume(context: RequestContext) -> Done:
+    plan = plan_replay(context.db, Selection(), resume=context.required("id"))
+    _run_in_background(context.settings, plan)
     return Done(f"Resumed {plan.id}.", "/replay")
 
 
-def _selection(visit: Visit) -> Selection:
-    what = visit.choice("what", _WHAT)
+def _selection(context: RequestContext) -> Selection:
+    what = context.choice("what", _WHAT)
     return Selection(
-        visit.text("tenant"),
-        visit.time("since"),
-        visit.time("until"),
-        (visit.text("type") or "").replace(",", " ").split(),
-        (visit.text("email_id") or "").replace(",", " ").split(),
+        context.text("tenant"),
+        context.time("since"),
+        context.time("until"),
+        (context.text("type") or "").replace(",", " ").split(),
+        (context.text("email_id") or "").replace(",", " ").split(),
         unrouted=what == "unrouted",
         dead=what == "dead",
-        route=visit.text("route"),
+        route=context.text("route"),
     )
 
 

@@ -19,14 +19,16 @@ from sendtrail.operations.search import (
     resolve,
 )
 from sendtrail.operations.timeline import history, timeline
-from sendtrail_console.context import PAGE_ROWS
-from sendtrail_console.context import MissingError
-from sendtrail_console.context import Page
-from sendtrail_console.context import Redirect
-from sendtrail_console.context import Routes
-from sendtrail_console.context import Visit
-from sendtrail_console.context import one_page
-from sendtrail_console.context import url
+from sendtrail_console.context import (
+    PAGE_ROWS,
+    MissingError,
+    Page,
+    Redirect,
+    RequestContext,
+    Routes,
+    one_page,
+    url,
+)
 
 routes = Routes()
 
@@ -35,53 +37,53 @@ _SCANNED_FOR_A_TAG, _SCANNED_FOR_A_SUBJECT = 50_000, 5000
 
 
 @routes.view("/search")
-def search(visit: Visit) -> Page | Redirect:
-    if not (text := visit.text("q")):
+def search(context: RequestContext) -> Page | Redirect:
+    if not (text := context.text("q")):
         return Redirect("/events")
-    hits = resolve(visit.db, text)
+    hits = resolve(context.db, text)
     if len(hits) == 1:
-        return Redirect(_place_of(visit, hits[0]))
-    links = [(hit, _place_of(visit, hit)) for hit in hits]
+        return Redirect(_place_of(context, hits[0]))
+    links = [(hit, _place_of(context, hit)) for hit in hits]
     return Page("search.html", {"q": text, "hits": links}, 200 if hits else 404)
 
 
 @routes.view("/events")
-def events(visit: Visit) -> Page:
-    chosen, subject = _filter(visit), visit.text("subject") or ""
-    if before := visit.time("before"):
-        chosen = replace(chosen, before=(before, visit.text("id") or ""))
+def events(context: RequestContext) -> Page:
+    chosen, subject = _filter(context), context.text("subject") or ""
+    if before := context.time("before"):
+        chosen = replace(chosen, before=(before, context.text("id") or ""))
     reached = None
-    if text := visit.text("q"):
-        chosen = narrowed_to(visit.db, chosen, text)
+    if text := context.text("q"):
+        chosen = narrowed_to(context.db, chosen, text)
     elif subject or chosen.tags:
         most = _SCANNED_FOR_A_SUBJECT if subject else _SCANNED_FOR_A_TAG
-        reached = queries.time_of_nth(visit.db, chosen, most)
+        reached = queries.time_of_nth(context.db, chosen, most)
         chosen = replace(chosen, since=reached or chosen.since)
-    find = find_masked_events if visit.masked else find_events
-    rows, last = one_page(lambda most: find(visit.db, most, chosen, subject))
-    older = last and visit.link(before=last["received_at"], id=last["event_id"])
-    further = None if last or not reached else visit.link(before=reached, id=None)
+    find = find_masked_events if context.masked else find_events
+    rows, last = one_page(lambda most: find(context.db, most, chosen, subject))
+    older = last and context.link(before=last["received_at"], id=last["event_id"])
+    further = None if last or not reached else context.link(before=reached, id=None)
     return Page(
         "events.html", {"events": rows, "older": older, "further": further, "reached": reached}
     )
 
 
 @routes.view("/address")
-def address(visit: Visit) -> Page:
-    chosen = replace(_filter(visit), address=normal_address(visit.required("address")))
-    start = visit.number("start") or 0
-    subject, rows = visit.text("subject") or "", slice(start, start + PAGE_ROWS)
-    found = history(visit.db, chosen, subject, rows, masked=visit.masked)
-    older = found.older_than and visit.link(until=found.older_than, start=None)
+def address(context: RequestContext) -> Page:
+    chosen = replace(_filter(context), address=normal_address(context.required("address")))
+    start = context.number("start") or 0
+    subject, rows = context.text("subject") or "", slice(start, start + PAGE_ROWS)
+    found = history(context.db, chosen, subject, rows, masked=context.masked)
+    older = found.older_than and context.link(until=found.older_than, start=None)
     if found.total > start + PAGE_ROWS:
-        older = visit.link(start=start + PAGE_ROWS)
+        older = context.link(start=start + PAGE_ROWS)
     return Page("address.html", {"history": found, "older": older})
 
 
 @routes.view("/email")
-def email(visit: Visit) -> Page:
-    email_id, message_id = visit.text("id"), visit.text("message")
-    found = timeline(visit.db, email_id=email_id, message_id=message_id, masked=visit.masked)
+def email(context: RequestContext) -> Page:
+    email_id, message_id = context.text("id"), context.text("message")
+    found = timeline(context.db, email_id=email_id, message_id=message_id, masked=context.masked)
     if not found:
         raise MissingError("The archive and the message log have no such email.")
     message = found.message or {}
@@ -90,28 +92,28 @@ def email(visit: Visit) -> Page:
 
 
 @routes.view("/event")
-def event(visit: Visit) -> Page:
-    if not (found := queries.find_event(visit.db, visit.required("id"))):
+def event(context: RequestContext) -> Page:
+    if not (found := queries.find_event(context.db, context.required("id"))):
         raise MissingError("The archive has no such event.")
     body = found.pop("body")
     with suppress(RecursionError, ValueError):
-        body = body if visit.text("exact") or not found["type"] else msgspec.json.format(body)
-    shown = body.decode(errors="backslashreplace") if visit.person.is_admin else None
+        body = body if context.text("exact") or not found["type"] else msgspec.json.format(body)
+    shown = body.decode(errors="backslashreplace") if context.person.is_admin else None
     return Page("event.html", {"event": found, "body": shown})
 
 
-def _filter(visit: Visit) -> Filter:
-    tags = parse_tags((visit.text("tag") or "").replace(",", " ").split())
+def _filter(context: RequestContext) -> Filter:
+    tags = parse_tags((context.text("tag") or "").replace(",", " ").split())
     return Filter(
-        visit.text("tenant"),
-        full_type(visit.text("type")),
+        context.text("tenant"),
+        full_type(context.text("type")),
         tags,
-        visit.time("since"),
-        visit.time("until"),
+        context.time("since"),
+        context.time("until"),
     )
 
 
-def _place_of(visit: Visit, hit: Hit) -> str:
+def _place_of(context: RequestContext, hit: Hit) -> str:
     if hit.kind == "address":
         return url("/address", address=hit.id)
     if hit.kind == "message":
@@ -119,6 +121,6 @@ def _place_of(visit: Visit, hit: Hit) -> str:
     email_id = (
         hit.id
         if hit.kind == "email"
-        else (queries.find_event(visit.db, hit.id) or {}).get("email_id")
+        else (queries.find_event(context.db, hit.id) or {}).get("email_id")
     )
     return url("/email", id=email_id) if email_id else url("/event", id=hit.id)

@@ -8,7 +8,7 @@ from math import ceil
 
 from sendtrail.domain.archive.store import read_back
 from sendtrail.domain.events.model import Event
-from sendtrail.infra.database import Database, take_turn, transaction
+from sendtrail.infra.database import Database, advisory_lock, transaction
 from sendtrail.infra.kafka.raw import RawEvent
 
 # The most seconds that a delivery took, for each class. Slower ones are classed by whole days.
@@ -130,7 +130,7 @@ def read_counts(
 
 def fold(db: Database) -> None:
     with transaction(db):
-        take_turn(db, "counts")
+        advisory_lock(db, "counts")
         db.execute("""
             WITH folded AS (DELETE FROM sendtrail.new_counts)
             INSERT INTO sendtrail.counts AS known
@@ -143,7 +143,7 @@ def fold(db: Database) -> None:
 
 def prune(db: Database) -> None:
     with transaction(db):
-        take_turn(db, "counts")
+        advisory_lock(db, "counts")
         db.execute("""
             DELETE FROM sendtrail.counts USING sendtrail.grains
             WHERE counts.grain = grains.grain AND grains.grain <> 'day' AND period < kept_since

@@ -11,9 +11,9 @@ from sendtrail.domain.gaps.deliveries import Delivery
 from sendtrail.infra.database import (
     Database,
     Row,
+    advisory_lock,
     fill_in_matching,
     select_matching,
-    take_turn,
     transaction,
 )
 
@@ -113,7 +113,7 @@ def record(db: Database, deliveries: Sequence[Delivery]) -> None:
 def note_own_sends(db: Database) -> None:
     """Start the wait of each email that Resend accepted from the sender, webhook or no webhook."""
     with transaction(db):
-        take_turn(db, "own-sends")
+        advisory_lock(db, "own-sends")
         db.execute(_NOTE_OWN_SENDS, {"most": _UPKEEP_LIMIT})
 
 

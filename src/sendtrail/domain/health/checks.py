@@ -18,10 +18,10 @@ from sendtrail.domain.health.webhook import (
 )
 from sendtrail.domain.recovery.completeness import Completeness, read_completeness
 from sendtrail.domain.recovery.probing import read_probe
-from sendtrail.domain.recovery.webhook_check import read_watched
-from sendtrail.domain.routing import unrouted_events as strays
+from sendtrail.domain.recovery.webhook_check import read_webhook_check
+from sendtrail.domain.routing import unrouted_events as unrouted_events
 from sendtrail.domain.sending.backlog import Backlog, read_backlog
-from sendtrail.infra.consuming.positions import is_stale, read_damage, read_watermark
+from sendtrail.infra.consuming.positions import is_stale, read_halt_reason, read_watermark
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.disks import STORES, Disk, measure_disks
 from sendtrail.infra.durations import spell_duration
@@ -116,8 +116,10 @@ def _spell_stores(stores: list[str]) -> str:
 
 
 def _consumers(db: Database, settings: Settings) -> Iterator[Finding]:
-    if damage := read_damage(db):
-        yield Finding("services", "failed", damage, command("repair", data_dir=settings.data_dir))
+    if halt_reason := read_halt_reason(db):
+        yield Finding(
+            "services", "failed", halt_reason, command("repair", data_dir=settings.data_dir)
+        )
     watermarks = {name: read_watermark(db, name) for name in CONSUMERS}
     # A deployment need not run the sender.
     expected = [name for name, watermark in watermarks.items() if watermark or name in PIPELINE]
@@ -125,12 +127,12 @@ def _consumers(db: Database, settings: Settings) -> Iterator[Finding]:
     for name in stale:
         detail = f"The {name} is stopped or over a minute behind."
         yield Finding("services", "failed", detail, "Start it, or read its log for the cause.")
-    if not (damage or stale):
+    if not (halt_reason or stale):
         yield Finding("services", "ok", f"These keep up: {', '.join(expected)}.")
 
 
 def _webhook(db: Database, settings: Settings) -> Iterator[Finding]:
-    webhook = read_watched(db)
+    webhook = read_webhook_check(db)
     findings = list(check_webhook(webhook, settings)) if webhook else []
     if webhook and datetime.now(UTC) - webhook.seen_at < _WEBHOOK_KNOWN_FOR:
         yield from findings
@@ -153,7 +155,7 @@ def _routing(db: Database, settings: Settings) -> Iterator[Finding]:
         reasons = [reason for reason in _UNROUTED if db.execute(recent, [reason]).rowcount]
     for detail, cure in map(_UNROUTED.__getitem__, reasons):
         yield Finding("routing", "failed", detail, f"{cure}, then run:\n{replay}")
-    if count := len(list(strays.list_unrouted(db, _MOST_COUNTED))):
+    if count := len(list(unrouted_events.list_unrouted(db, _MOST_COUNTED))):
         detail = f"Events that reached no tenant: {count:,}{' or more' * (count == _MOST_COUNTED)}."
         yield Finding("routing", "warning", detail, f"Once they have a tenant, run:\n{replay}")
 

@@ -9,7 +9,7 @@ from sendtrail.domain.health.services import CONSUMERS, PIPELINE
 from sendtrail.domain.recovery.completeness import Completeness
 from sendtrail.domain.sending.backlog import Backlog
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.consuming.positions import read_damage, read_progress
+from sendtrail.infra.consuming.positions import read_halt_reason, read_progress
 from sendtrail.infra.database import Database
 from sendtrail.infra.installation import read_installation
 from sendtrail.infra.kafka.cluster import Cluster
@@ -48,7 +48,7 @@ def deployment_status(settings: Settings) -> DeploymentStatus:
             findings = [Finding("kafka", "failed", str(error)), *findings]
         return DeploymentStatus(
             *(installation.mode, installation.installed_at, consumers, health.gaps),
-            *(health.completeness, health.sending, read_damage(db), findings),
+            *(health.completeness, health.sending, read_halt_reason(db), findings),
         )
 
 

@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from sendtrail.domain.events.model import decode_json
-from sendtrail.domain.recovery import checkpoint
-from sendtrail.domain.recovery import missing
-from sendtrail.domain.recovery import webhook_check as watching
+from sendtrail.domain.recovery import checkpoint, missing
+from sendtrail.domain.recovery import webhook_check as webhook_check
 from sendtrail.domain.recovery.on_demand import await_archiver
 from sendtrail.domain.recovery.payloads import fetch_payload
 from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
@@ -100,7 +99,7 @@ class Backfill:
                     self.wanted.append((self._ours.id, event))
                 elif event.created_at >= max(since, floor):
                     lost.append(event)
-        watched = watching.read_watched(self._db)
+        watched = webhook_check.read_webhook_check(self._db)
         if watched and watched.ids_match:
             # These must reach their tenants, so they are left to the reconciler.
             missing.note(self._db, self._ours.id, lost, self._margin)

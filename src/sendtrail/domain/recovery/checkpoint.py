@@ -8,7 +8,7 @@ from sendtrail.infra.database import Database
 
 
 @dataclass
-class Walk:
+class Scan:
     webhook_id: str
     lease: datetime
     floor: datetime
@@ -39,8 +39,8 @@ def bounds(db: Database) -> tuple[datetime, datetime]:
     return since, floor
 
 
-def take_page(db: Database) -> Walk | None:
-    """Lease the next page if it is due. With no cursor it is the first of a new walk."""
+def take_page(db: Database) -> Scan | None:
+    """Lease the next page if it is due. With no cursor it is the first of a new scan."""
     row = db.execute("""
         UPDATE sendtrail.checkpoint
         SET due_at = now() + interval '30 seconds', leased = true,
@@ -49,11 +49,11 @@ def take_page(db: Database) -> Walk | None:
         RETURNING (SELECT id FROM sendtrail.webhook), due_at, floor, checked_until, began_at,
                   keeping_up, last_head, head, reaches, cursor
     """).fetchone()
-    return Walk(*row) if row else None
+    return Scan(*row) if row else None
 
 
-def hand_back(db: Database, walk: Walk, pause: timedelta = timedelta()) -> None:
-    """Store how far the walk has come, unless its lease has passed to another."""
+def hand_back(db: Database, scan: Scan, pause: timedelta = timedelta()) -> None:
+    """Store how far the scan has come, unless its lease has passed to another."""
     db.execute(
         """
         UPDATE sendtrail.checkpoint
@@ -61,11 +61,11 @@ def hand_back(db: Database, walk: Walk, pause: timedelta = timedelta()) -> None:
             last_head = %(last_head)s, head = %(head)s, reaches = %(reaches)s, cursor = %(cursor)s
         WHERE due_at = %(lease)s
         """,
-        asdict(walk) | {"pause": pause},
+        asdict(scan) | {"pause": pause},
     )
 
 
-def finish(db: Database, walk: Walk, pause: timedelta) -> None:
+def finish(db: Database, scan: Scan, pause: timedelta) -> None:
     db.execute(
         """
         UPDATE sendtrail.checkpoint
@@ -74,12 +74,12 @@ def finish(db: Database, walk: Walk, pause: timedelta) -> None:
             last_head = %(head)s, head = NULL, reaches = NULL, cursor = NULL
         WHERE due_at = %(lease)s
         """,
-        asdict(walk) | {"pause": pause},
+        asdict(scan) | {"pause": pause},
     )
 
 
 def hurry(db: Database, apart: timedelta = timedelta()) -> None:
-    """Bring the next walk forward, but keep it this far from the last."""
+    """Bring the next scan forward, but keep it this far from the last."""
     db.execute(
         """
         UPDATE sendtrail.checkpoint SET due_at = coalesce(last_began_at + %(apart)s, now())
@@ -90,7 +90,7 @@ def hurry(db: Database, apart: timedelta = timedelta()) -> None:
 
 
 def check_again(db: Database, since: datetime) -> None:
-    """Begin a walk now that goes back this far."""
+    """Begin a scan now that goes back this far."""
     query = """
         UPDATE sendtrail.checkpoint
         SET checked_until = greatest(floor, least(checked_until, %s)),
@@ -100,11 +100,11 @@ def check_again(db: Database, since: datetime) -> None:
 
 
 def resume(db: Database) -> None:
-    """Go on at once with a walk that was put off."""
+    """Go on at once with a scan that was put off."""
     query = "UPDATE sendtrail.checkpoint SET due_at = now() WHERE NOT leased AND cursor IS NOT NULL"
     db.execute(query)
 
 
-def has_walked_since(db: Database, moment: datetime) -> bool:
+def has_scanned_since(db: Database, moment: datetime) -> bool:
     query = "SELECT FROM sendtrail.checkpoint WHERE last_began_at >= %s"
     return db.execute(query, [moment]).rowcount > 0

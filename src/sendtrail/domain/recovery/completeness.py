@@ -6,7 +6,7 @@ from typing import Literal
 
 from sendtrail.domain.recovery import missing, unprovable
 from sendtrail.domain.recovery.unprovable import Span
-from sendtrail.domain.recovery.webhook_check import read_watched
+from sendtrail.domain.recovery.webhook_check import read_webhook_check
 from sendtrail.infra.consuming.positions import is_stale
 from sendtrail.infra.database import Database
 
@@ -57,7 +57,7 @@ def read_completeness(db: Database) -> Completeness:
     if tally.last_due and rate and not obstacle:
         work = timedelta(seconds=(tally.retrying + tally.to_fetch) / rate)
         done_at = max(datetime.now(UTC) + work, tally.last_due)
-    webhook = read_watched(db)
+    webhook = read_webhook_check(db)
     return Completeness(
         *(since, complete_until, checked_until, tally.retrying, tally.to_fetch, done_at),
         *(keeping_up, spans, obstacle, detail, webhook.id if webhook else None),

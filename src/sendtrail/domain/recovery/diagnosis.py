@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import msgspec
 
-from sendtrail.infra.database import Database, take_turn, transaction
+from sendtrail.infra.database import Database, advisory_lock, transaction
 from sendtrail.infra.text import storable
 from sendtrail.resend.client import Resend, ResendError
 
@@ -16,7 +16,7 @@ class _Email(msgspec.Struct):
 def notice_gaps(db: Database, first_wait: timedelta) -> int:
     """Keep one inquiry for each email with an open gap. Return how many are new."""
     with transaction(db):
-        take_turn(db, "inquiries")
+        advisory_lock(db, "inquiries")
         return db.execute(
             """
             WITH open AS MATERIALIZED (SELECT DISTINCT email_id FROM sendtrail.gaps),
@@ -32,7 +32,7 @@ def notice_gaps(db: Database, first_wait: timedelta) -> int:
 
 def ask_soon(db: Database, email_ids: list[str]) -> None:
     with transaction(db):
-        take_turn(db, "inquiries")
+        advisory_lock(db, "inquiries")
         query = "UPDATE sendtrail.inquiries SET due_at = now() WHERE email_id = ANY(%s)"
         db.execute(query, [email_ids])
 

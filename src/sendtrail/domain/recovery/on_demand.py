@@ -3,10 +3,8 @@
 import time
 from collections.abc import Callable
 
-from sendtrail.domain.recovery import checkpoint
-from sendtrail.domain.recovery import missing
-from sendtrail.domain.recovery import unprovable
-from sendtrail.domain.recovery import webhook_check as watching
+from sendtrail.domain.recovery import checkpoint, missing, unprovable
+from sendtrail.domain.recovery import webhook_check as webhook_check
 from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
 from sendtrail.domain.recovery.recovery import note_arrivals
 from sendtrail.domain.recovery.scanning import has_seen_enough
@@ -28,8 +26,8 @@ def await_archiver(db: Database) -> None:
 def find(db: Database, reconciler: Reconciler, on_page: Callable[[], None]) -> None:
     """Check what is new in Resend's list, and give the archiver time to store what it has."""
     started_at = database_time(db)
-    while not checkpoint.has_walked_since(db, started_at):
-        if reconciler.walk():
+    while not checkpoint.has_scanned_since(db, started_at):
+        if reconciler.scan():
             on_page()
         else:
             time.sleep(_IDLE_SECONDS)  # A running service has this page.
@@ -44,7 +42,7 @@ def recover(
     """Recover what is missing now, until nothing helps. Count what remains, and what expired."""
     started_at = database_time(db)
     longest_idle = 2 * settings.reconcile_patience.total_seconds() + 5
-    watching.allow_probe(db)
+    webhook_check.allow_probe(db)
     expired_before = unprovable.expired_events(db)
     remaining = missing.count(db, listed_before=started_at)
     moved_at = counted_at = time.monotonic()

@@ -5,15 +5,13 @@ from functools import cached_property
 
 import structlog
 
-from sendtrail.domain.recovery import metrics
-from sendtrail.domain.recovery import missing
-from sendtrail.domain.recovery import unprovable
-from sendtrail.domain.recovery import webhook_check as watching
+from sendtrail.domain.recovery import metrics, missing, unprovable
+from sendtrail.domain.recovery import webhook_check as webhook_check
 from sendtrail.domain.recovery.missing import Missing
 from sendtrail.domain.recovery.payloads import NoPayloadError, fetch_payload
-from sendtrail.domain.recovery.webhook_check import Watched
+from sendtrail.domain.recovery.webhook_check import WebhookCheck
 from sendtrail.infra.database import Database, transaction
-from sendtrail.infra.kafka.publisher import Outbox
+from sendtrail.infra.kafka.publisher import Publisher
 from sendtrail.infra.kafka.raw import Source, fetched_headers
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Settings
@@ -34,19 +32,19 @@ class Feed:
         self._settings = settings
 
     @cached_property
-    def _outbox(self) -> Outbox:
-        return Outbox(self._settings, Topics(self._settings).raw)
+    def _publisher(self) -> Publisher:
+        return Publisher(self._settings, Topics(self._settings).raw)
 
     def add(self, event_id: str, payload: bytes, source: Source) -> None:
-        self._outbox.send([(event_id, payload, fetched_headers(source))])
+        self._publisher.send([(event_id, payload, fetched_headers(source))])
 
 
 def note_arrivals(db: Database) -> None:
     for source, replayed, count in missing.sweep(db):
         if source == "webhook":
-            watching.note_ids_match(db)
+            webhook_check.note_ids_match(db)
         if source == "webhook" and replayed:
-            watching.note_replay(db, arrived=True)
+            webhook_check.note_replay(db, arrived=True)
             metrics.OUTCOMES["replayed"].inc(count)
         elif source == "fetched":
             metrics.OUTCOMES["fetched"].inc(count)
@@ -61,36 +59,38 @@ class Recoverer:
 
     def step(self) -> bool:
         """Try for the most urgent missing event. Return whether any was due."""
-        if not (webhook := watching.read_watched(self._db)):
+        if not (webhook := webhook_check.read_webhook_check(self._db)):
             return False
         if not webhook.ids_match:
             return self._probe(webhook)
         if not (event := missing.take_due(self._db, self._patience)):
             return False
         if event.replayed and event.tries == 1:
-            watching.note_replay(self._db, arrived=False)
+            webhook_check.note_replay(self._db, arrived=False)
         if not (self._replay_may_work(webhook, event) and self._replay(event)):
             self._fetch(event)
         return True
 
-    def _probe(self, webhook: Watched) -> bool:
+    def _probe(self, webhook: WebhookCheck) -> bool:
         """Replay a few events, to learn if they arrive under the ids that they are listed by.
 
         Until one does, a fetched event could be the double of one that we have.
         """
         db = self._db
-        if not (webhook.enabled and missing.any_due(db) and watching.take_probe(db, _PROBES_APART)):
+        if not (
+            webhook.enabled and missing.any_due(db) and webhook_check.take_probe(db, _PROBES_APART)
+        ):
             return False
         for _ in range(_PROBES):
             if event := missing.take_due(db, self._patience):
                 self._replay(event)
         return True
 
-    def _replay_may_work(self, webhook: Watched, event: Missing) -> bool:
+    def _replay_may_work(self, webhook: WebhookCheck, event: Missing) -> bool:
         if event.tries or not webhook.enabled or event.webhook_id != webhook.id:
             return False
         arriving = webhook.unanswered_replays < _MOST_UNANSWERED
-        return arriving or watching.take_probe(self._db, self._patience)
+        return arriving or webhook_check.take_probe(self._db, self._patience)
 
     def _replay(self, event: Missing) -> bool:
         missing.mark_replayed(self._db, event)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from sendtrail.domain.recovery import webhook_check as watching
+from sendtrail.domain.recovery import webhook_check as webhook_check
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.migrations import connect_migrated
 from sendtrail.infra.service import WEBHOOK_PATH
@@ -16,7 +16,7 @@ from sendtrail.infra.settings import WEBHOOK_SECRET, Settings
 from sendtrail.infra.text import is_loopback
 from sendtrail.resend.client import Resend
 from sendtrail.resend.event_types import ALL_TYPES, LIFECYCLE
-from sendtrail.resend.rate_limiter import Pace
+from sendtrail.resend.rate_limiter import RateLimiter
 from sendtrail.resend.webhooks import Webhook, list_webhooks, named_webhook
 
 
@@ -38,11 +38,11 @@ class _Created(msgspec.Struct):
 
 def connect_to_resend(settings: Settings) -> "closing[Resend]":
     """For commands that make only a few requests, and may have no database yet."""
-    return closing(Resend(settings, Pace(settings.reconcile_rate)))
+    return closing(Resend(settings, RateLimiter(settings.reconcile_rate)))
 
 
 def our_webhook(resend: Resend, settings: Settings) -> Webhook | None:
-    return watching.identify(resend, settings.held_secrets(), _watched(settings))
+    return webhook_check.identify(resend, settings.held_secrets(), _watched(settings))
 
 
 def sync_webhook(settings: Settings, url: str, webhook_id: str | None, *, dry_run: bool) -> Synced:
@@ -108,10 +108,10 @@ def _changes(webhook: Webhook, url: str) -> dict[str, Any]:
     return changes
 
 
-def _watched(settings: Settings) -> watching.Watched | None:
+def _watched(settings: Settings) -> webhook_check.WebhookCheck | None:
     # The first webhook is made before there is an installation.
     with suppress(SendtrailError), connect_migrated(settings) as db:
-        return watching.read_watched(db)
+        return webhook_check.read_webhook_check(db)
     return None
 
 
@@ -120,9 +120,9 @@ def _note_lapse(settings: Settings, webhook: Webhook, seen_at: datetime) -> None
     secrets, watched = settings.held_secrets(), _watched(settings)
     with suppress(SendtrailError), connect_migrated(settings) as db:
         if webhook.id == watched.id if watched else webhook.is_signed_by(secrets):
-            watching.record(db, webhook, secrets, seen_at)
+            webhook_check.record(db, webhook, secrets, seen_at)
         else:
-            watching.note_lapse(db, webhook)
+            webhook_check.note_lapse(db, webhook)
 
 
 def _refuse_to_move_anothers(settings: Settings, webhook: Webhook, url: str) -> None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from sendtrail.domain.recovery import checkpoint, unprovable
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.database import Database, database_time, take_turn, transaction
+from sendtrail.infra.database import Database, advisory_lock, database_time, transaction
 from sendtrail.infra.installation import read_installation
 from sendtrail.infra.settings import WEBHOOK_SECRET, Settings
 from sendtrail.infra.text import storable
@@ -37,22 +37,22 @@ class WebhookState:
 
 
 @dataclass(frozen=True)
-class Watched(WebhookState):
+class WebhookCheck(WebhookState):
     seen_at: datetime
     ids_match: bool
     unanswered_replays: int
 
 
-def read_watched(db: Database) -> Watched | None:
+def read_webhook_check(db: Database) -> WebhookCheck | None:
     row = db.execute("""
         SELECT id, endpoint, enabled, unsubscribed, secret_held, other_secrets,
                seen_at, ids_match, unanswered_replays
         FROM sendtrail.webhook
     """).fetchone()
-    return Watched(*row) if row else None
+    return WebhookCheck(*row) if row else None
 
 
-def identify(resend: Resend, secrets: list[str], watched: Watched | None) -> Webhook | None:
+def identify(resend: Resend, secrets: list[str], watched: WebhookCheck | None) -> Webhook | None:
     """Return the webhook whose secret we hold, or else the one that we held it for."""
     known = None
     try:
@@ -68,7 +68,7 @@ def identify(resend: Resend, secrets: list[str], watched: Watched | None) -> Web
 def look(db: Database, resend: Resend, settings: Settings, *, may_replace: bool) -> Webhook:
     """Ask Resend for our webhook, and record what it is like now."""
     asked_at = datetime.now(UTC)
-    watched = read_watched(db)
+    watched = read_webhook_check(db)
     if not (webhook := identify(resend, settings.held_secrets(), watched)):
         raise NoWebhookError
     if watched and watched.id != webhook.id and not may_replace:
@@ -82,8 +82,8 @@ def look(db: Database, resend: Resend, settings: Settings, *, may_replace: bool)
 
 def record(db: Database, webhook: Webhook, secrets: list[str], seen_at: datetime) -> None:
     with transaction(db):
-        take_turn(db, "webhook")
-        before = read_watched(db)
+        advisory_lock(db, "webhook")
+        before = read_webhook_check(db)
         if before and before.id == webhook.id:
             last_sound = before.seen_at
         else:
@@ -109,7 +109,7 @@ def note_lapse(db: Database, webhook: Webhook) -> None:
 
     There is no telling when they began.
     """
-    if read_watched(db):
+    if read_webhook_check(db):
         return  # If this one replaces that, the time until then is unprovable in any case.
     since, now = max(read_installation(db).installed_at, webhook.created_at), database_time(db)
     if not webhook.enabled:

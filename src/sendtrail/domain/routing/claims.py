@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.consuming.stage import Batch
-from sendtrail.infra.database import Database, delete_oldest, transaction, try_turn
+from sendtrail.infra.database import Database, delete_oldest, transaction, try_advisory_lock
 from sendtrail.infra.kafka.raw import RawEvent
 
-TURN = "claims"  # shared by the routers' batches, and taken alone by `repair`
+LOCK = "claims"  # shared by the routers' batches, and taken alone by `repair`
 REPAIR = "repair"  # the id of its replay
 _CLAIM = """
     INSERT INTO sendtrail.claims AS held (event_id, position_id, record_offset, received_at)
@@ -43,13 +43,13 @@ def claim(db: Database, batch: Batch, ttl: timedelta) -> list[RawEvent]:
     return [raw for raw in batch.events if (position_ids[raw.partition], raw.offset) in holders]
 
 
-def ticket(replay_id: str, event_id: str) -> str:
+def dedupe_key(replay_id: str, event_id: str) -> str:
     """Return what is claimed for an event that a replay brings. A repair's is no second copy."""
     return event_id if replay_id == REPAIR else f"{replay_id} {event_id}"
 
 
 def share_turn(db: Database) -> None:
-    if not try_turn(db, TURN, shared=True):
+    if not try_advisory_lock(db, LOCK, shared=True):
         raise SendtrailError("`repair` is at work.")
 
 

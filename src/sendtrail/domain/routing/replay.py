@@ -9,7 +9,7 @@ from sendtrail.domain.routing.replay_store import Archived, Replay, Selection
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import Database
-from sendtrail.infra.kafka.publisher import Outbox
+from sendtrail.infra.kafka.publisher import Publisher
 from sendtrail.infra.kafka.raw import Headers, Replayed, replay_headers
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Settings
@@ -50,7 +50,7 @@ def _check(db: Database, selection: Selection) -> None:
         route = routes.all_routes(db).get(selection.route)
         if not route or route.removed:
             raise SendtrailError(f"There is no route {selection.route!r}.")
-        if selection.is_rescue:
+        if selection.is_redrive:
             raise SendtrailError(
                 "--unrouted and --dead are for tenants, and do not go with --route."
             )
@@ -66,7 +66,7 @@ def run_replay(
 ) -> None:
     """Send page after page, noting each once Kafka has it. The router drops a page sent twice."""
     # One partition, however many the topic has, keeps them in order.
-    outbox = Outbox(settings, Topics(settings).replay, partition=0)
+    publisher = Publisher(settings, Topics(settings).replay, partition=0)
     replay_store.save(db, replay)
     # Under a rate limit a page is a tenth of a second's worth, so that there are no bursts.
     most = min(max(1, int(rate / 10)), _PAGE_EVENTS) if rate else _PAGE_EVENTS
@@ -74,7 +74,7 @@ def run_replay(
     while page := replay_store.next_page(db, replay, most):
         time.sleep(max(0, due - time.monotonic()))
         due = time.monotonic() + (len(page) / rate if rate else 0)
-        outbox.send(_record(replay, event) for event in page)
+        publisher.send(_record(replay, event) for event in page)
         replay.last_received_at, replay.last_event_id = page[-1].received_at, page[-1].event_id
         replay.sent += len(page)
         replay_store.save(db, replay)
@@ -84,5 +84,5 @@ def run_replay(
 
 def _record(replay: Replay, event: Archived) -> tuple[str, bytes, Headers]:
     chosen = replay.selection
-    replayed = Replayed(replay.id, event.tenant, chosen.is_rescue, chosen.route, chosen.tenant)
+    replayed = Replayed(replay.id, event.tenant, chosen.is_redrive, chosen.route, chosen.tenant)
     return event.event_id, event.body, replay_headers(event.received_at, event.source, replayed)

@@ -30,7 +30,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
     source: Source | None = None
 
     @property
-    def is_rescue(self) -> bool:
+    def is_redrive(self) -> bool:
         return self.unrouted or self.dead
 
 
@@ -115,12 +115,12 @@ def next_page(db: Database, replay: Replay, most: int) -> list[Archived]:
 
 def _conditions(replay: Replay) -> dict[str, object]:
     chosen = replay.selection
-    stray_kinds = [
+    unrouted_kinds = [
         dead for dead, wanted in [(False, chosen.unrouted), (True, chosen.dead)] if wanted
     ]
     return {
         # An unrouted event may have no tenant yet. The router sorts those out.
-        "tenant = %s" + (" IS NOT FALSE" if chosen.is_rescue else ""): chosen.tenant,
+        "tenant = %s" + (" IS NOT FALSE" if chosen.is_redrive else ""): chosen.tenant,
         "received_at >= %s": max(
             filter(None, [chosen.since, replay.last_received_at]), default=None
         ),
@@ -130,7 +130,7 @@ def _conditions(replay: Replay) -> dict[str, object]:
         "email_id = ANY(%s)": chosen.email_ids or None,
         "event_id = ANY(%s)": chosen.event_ids or None,
         "event_id IN (SELECT event_id FROM sendtrail.unrouted WHERE dead = ANY(%s))": (
-            stray_kinds or None
+            unrouted_kinds or None
         ),
         "(type IS NOT NULL) = %s": None if chosen.dead else True,
         "(received_at, event_id) > (%s, %s)": (

@@ -18,7 +18,7 @@ from sendtrail.domain.routing import routes
 from sendtrail.domain.routing.routes import Route
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.tenancy import Tenancy
-from sendtrail.infra.database import Database, take_turn, transaction
+from sendtrail.infra.database import Database, advisory_lock, transaction
 from sendtrail.infra.installation import read_installation
 from sendtrail.infra.settings import Format
 
@@ -42,12 +42,12 @@ class RuleBook:
 
         That transaction must not call Kafka.
         """
-        take_turn(db, "rules", shared=True)
+        advisory_lock(db, "rules", shared=True)
         return self._read(db)
 
     def for_routing(self, db: Database) -> Rules:
         """The same for the router, which calls Kafka meanwhile."""
-        take_turn(db, "routing", shared=True)
+        advisory_lock(db, "routing", shared=True)
         return self._read(db)
 
     def _read(self, db: Database) -> Rules:
@@ -70,7 +70,7 @@ def pausing_router(db: Database) -> Iterator[None]:
     Should the lock lapse, the transaction ends with it, and the change is not made.
     """
     with transaction(db):
-        take_turn(db, "routing")
+        advisory_lock(db, "routing")
         # Longer than Kafka may take to delete a topic and make it again.
         db.execute("SET LOCAL idle_in_transaction_session_timeout = '3min'")
         yield
@@ -81,8 +81,8 @@ def changing_rules(db: Database, *, affects_routing: bool = True) -> Iterator[No
     """Run a change as one transaction. Sends wait meanwhile: keep it short, and call no Kafka."""
     with transaction(db):
         if affects_routing:
-            take_turn(db, "routing")
-        take_turn(db, "rules")
+            advisory_lock(db, "routing")
+        advisory_lock(db, "rules")
         yield
         # From a sequence, so that no number comes twice.
         db.execute("UPDATE sendtrail.rules_version SET version = DEFAULT")

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from sendtrail.domain.events.formats import decode_record
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.kafka.cluster import Cluster
-from sendtrail.infra.kafka.scanning import is_end, make_onlooker, scan
+from sendtrail.infra.kafka.scanning import is_end, make_groupless_consumer, scan
 from sendtrail.infra.kafka.topics import REASON_HEADER, Topics
 from sendtrail.infra.settings import Settings
 
@@ -34,12 +34,14 @@ class Tail:
             raise SendtrailError("There is no such topic. A tenant's is made at its first event.")
         return map(self._describe, scan(self._settings, self._cluster.beginnings(topics)))
 
-    def live(self, *, from_start: bool, on_news: Callable[[str], None]) -> Iterator[dict[str, Any]]:
+    def live(
+        self, *, from_start: bool, on_notice: Callable[[str], None]
+    ) -> Iterator[dict[str, Any]]:
         """Yield records as they come, for ever."""
-        with closing(make_onlooker(self._settings)) as consumer:
+        with closing(make_groupless_consumer(self._settings)) as consumer:
             self._assign_new(consumer, from_start=from_start)
             later = "" if self._assigned else " No such topic exists yet."
-            on_news(f"Watching until Ctrl-C.{later}")
+            on_notice(f"Watching until Ctrl-C.{later}")
             while True:
                 deadline = time.monotonic() + _DISCOVERY_SECONDS
                 while time.monotonic() < deadline:
@@ -49,18 +51,23 @@ class Tail:
                 try:
                     self._assign_new(consumer, from_start=True)
                 except SendtrailError as error:
-                    on_news(f"Still trying. {error}")
+                    on_notice(f"Still trying. {error}")
 
     def _assign_new(self, consumer: Consumer, *, from_start: bool) -> None:
-        places = []
+        topic_partitions = []
         for topic, count in self._cluster.partition_counts().items():
             new = [p for p in range(count) if (topic, p) not in self._assigned]
             if new and self._wanted(topic):
                 ends = {} if from_start else self._cluster.state_of(topic).ends
-                places += [TopicPartition(topic, p, ends.get(p, OFFSET_BEGINNING)) for p in new]
-        if places:
-            consumer.incremental_assign(places)
-            self._assigned |= {(place.topic, place.partition) for place in places}
+                topic_partitions += [
+                    TopicPartition(topic, p, ends.get(p, OFFSET_BEGINNING)) for p in new
+                ]
+        if topic_partitions:
+            consumer.incremental_assign(topic_partitions)
+            self._assigned |= {
+                (topic_partition.topic, topic_partition.partition)
+                for topic_partition in topic_partitions
+            }
 
     def _describe(self, message: Message) -> dict[str, Any]:
         if error := message.error():

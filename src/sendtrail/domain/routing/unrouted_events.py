@@ -1,4 +1,4 @@
-"""The store of events that reached no tenant, and of the replayed records that rescued them."""
+"""The store of events that reached no tenant, and of the replayed records that redrove them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -38,12 +38,12 @@ def note(db: Database, batch: Batch, reasons: Mapping[RawEvent, str], *, dead: b
         )
 
 
-def rescue(db: Database, batch: Batch, raws: Sequence[RawEvent]) -> dict[tuple[str, int], bool]:
-    """Let these records rescue their events, if no other has.
+def redrive(db: Database, batch: Batch, raws: Sequence[RawEvent]) -> dict[tuple[str, int], bool]:
+    """Let these records redrive their events, if no other has.
 
     Returns whether the event was dead, by the id and offset of each record that did.
     """
-    rescued = db.execute(
+    redriven = db.execute(
         """
         UPDATE sendtrail.strays
         SET rescue_position_id = replayed.position_id, rescue_offset = replayed.record_offset
@@ -54,7 +54,7 @@ def rescue(db: Database, batch: Batch, raws: Sequence[RawEvent]) -> dict[tuple[s
         """,
         _columns(batch.position_ids, raws),
     )
-    return {(event_id, offset): dead for event_id, offset, dead in rescued}
+    return {(event_id, offset): dead for event_id, offset, dead in redriven}
 
 
 def restore(db: Database, written: str) -> None:

@@ -39,6 +39,6 @@ def read_backlog(db: Database) -> Backlog:
         **{name: counts.get(name, 0) for name in COUNTED},
         longest_wait=max(waits, default=timedelta()),
         # With nothing to send, there is no probe that could tell of its end.
-        stoppage=holds.read_stoppage(db) if waits else None,
+        stoppage=holds.read_breaker(db) if waits else None,
         pauses=holds.list_pauses(db),
     )

@@ -1,4 +1,4 @@
-"""The store of which domains Resend lets the account send from. The latest news of each wins."""
+"""The store of which domains Resend lets the account send from. The latest update of each wins."""
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -13,25 +13,25 @@ TEST_DOMAIN = "resend.dev"
 _MAY_SEND = ("verified", "partially_verified", "partially_failed")
 
 
-class DomainNews(NamedTuple):
+class DomainUpdate(NamedTuple):
     name: str
     changed_at: datetime
     can_send: bool
     status: str
 
 
-def read_domain(data: Mapping[str, Any], at: datetime) -> DomainNews:
+def read_domain(data: Mapping[str, Any], at: datetime) -> DomainUpdate:
     """Read a domain as Resend's list or a domain event has it."""
     status, capabilities = storable(str(data.get("status"))), data.get("capabilities")
     if isinstance(capabilities, dict) and capabilities.get("sending") == "disabled":
         status = "not enabled for sending"
-    return DomainNews(
+    return DomainUpdate(
         storable(normal_domain(str(data.get("name")))), at, status in _MAY_SEND, status
     )
 
 
-def record_domains(db: Database, news: Iterable[DomainNews]) -> None:
-    in_order = sorted(news)
+def record_domains(db: Database, updates: Iterable[DomainUpdate]) -> None:
+    in_order = sorted(updates)
     if latest := {item.name: item for item in in_order}:
         db.execute(
             """
@@ -44,7 +44,7 @@ def record_domains(db: Database, news: Iterable[DomainNews]) -> None:
             """,
             [list(column) for column in zip(*latest.values(), strict=True)],
         )
-        # Even news that is out of date tells this much.
+        # Even an update that is out of date tells this much.
         query = """
             UPDATE sendtrail.sending_domains SET was_verified = true
             WHERE name = ANY(%s) AND NOT was_verified AND status <> 'deleted'

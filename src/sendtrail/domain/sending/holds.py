@@ -1,4 +1,4 @@
-"""The store of what holds mail back: an operator's pauses, and a stoppage at Resend."""
+"""The store of what holds mail back: an operator's pauses, and a circuit breaker."""
 
 from datetime import timedelta
 from typing import Literal, get_args
@@ -7,8 +7,8 @@ from sendtrail.domain.sending import messages, obstacles
 from sendtrail.infra.database import Database, Row, select_matching, transaction
 
 Scope = Literal["all", "tenant", "journey"]
-Stoppage = Literal["key_refused", "quota", "unavailable"]
-STOPPAGES: tuple[Stoppage, ...] = get_args(Stoppage)
+BreakerCause = Literal["key_refused", "quota", "unavailable"]
+BREAKER_CAUSES: tuple[BreakerCause, ...] = get_args(BreakerCause)
 PAUSED, UNVERIFIED, EARLIER_STEP = "paused", "domain_not_verified", "earlier_step"
 _FIRST_PAUSE = timedelta(seconds=0.25)
 
@@ -46,13 +46,13 @@ def list_pauses(db: Database) -> list[Row]:
     return list(select_matching(db, "SELECT * FROM sendtrail.pauses ORDER BY since", {}, None))
 
 
-def read_stoppage(db: Database) -> Row | None:
+def read_breaker(db: Database) -> Row | None:
     query = "SELECT cause, detail, since FROM sendtrail.stoppage"
     return next(iter(list(select_matching(db, query, {}, 1))), None)
 
 
-def note_stoppage(
-    db: Database, cause: Stoppage, detail: str, pause: timedelta = _FIRST_PAUSE
+def open_breaker(
+    db: Database, cause: BreakerCause, detail: str, pause: timedelta = _FIRST_PAUSE
 ) -> None:
     db.execute(
         """
@@ -63,7 +63,7 @@ def note_stoppage(
     )
 
 
-def end_stoppage(db: Database) -> None:
+def close_breaker(db: Database) -> None:
     # Resend may accept mail and only then fail it for the quota, so an earlier try proves nothing.
     db.execute("DELETE FROM sendtrail.stoppage WHERE cause <> 'quota' OR probes > 0")
 
@@ -73,7 +73,7 @@ def must_wait(db: Database) -> bool:
 
 
 def take_probe(db: Database) -> int | None:
-    """Return the probe's number, or None if there is no stoppage."""
+    """Return the probe's number, or None if the breaker is closed."""
     row = db.execute("""
         UPDATE sendtrail.stoppage SET probes = probes + 1,
             probe_at = now() + least(0.5 * 2 ^ least(probes, 10), 15) * interval '1 second'

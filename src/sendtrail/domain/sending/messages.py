@@ -12,7 +12,7 @@ import msgspec
 
 from sendtrail.domain.sending import obstacles
 from sendtrail.domain.sending.states import State
-from sendtrail.infra.database import Database, take_turn, transaction
+from sendtrail.infra.database import Database, advisory_lock, transaction
 
 WAITING: tuple[State, ...] = ("queued", "held")
 IN_DOUBT: tuple[State, ...] = ("sending", "unknown")
@@ -54,7 +54,7 @@ def add(db: Database, messages: Sequence[NewMessage]) -> None:
 @contextmanager
 def changing(db: Database) -> Iterator[None]:
     with transaction(db, durable=True):
-        take_turn(db, "messages")
+        advisory_lock(db, "messages")
         yield
 
 
@@ -95,10 +95,10 @@ def note_accepted(db: Database, email_ids: Mapping[str, str | None]) -> None:
         db.execute(
             """
             UPDATE sendtrail.outgoing
-            SET email_id = news.email_id, accepted_at = clock_timestamp(),
+            SET email_id = given.email_id, accepted_at = clock_timestamp(),
                 ended_at = coalesce(ended_at, now()), state = 'sent', reason = NULL
-            FROM unnest(%s::text[], %s::text[]) AS news (id, email_id)
-            WHERE outgoing.id = news.id AND mode = 'live' AND outgoing.email_id IS NULL
+            FROM unnest(%s::text[], %s::text[]) AS given (id, email_id)
+            WHERE outgoing.id = given.id AND mode = 'live' AND outgoing.email_id IS NULL
             """,
             [list(email_ids), list(email_ids.values())],
         )

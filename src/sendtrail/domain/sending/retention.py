@@ -8,8 +8,8 @@ from datetime import timedelta
 
 from sendtrail.domain.events.mentions import addresses_in_json, addresses_in_text, may_mention
 from sendtrail.domain.sending import messages, sends
-from sendtrail.infra.periodic import Chore
-from sendtrail.infra.database import Database, take_turn, transaction
+from sendtrail.infra.database import Database, advisory_lock, transaction
+from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.settings import Settings
 
 _AT_ONCE = 5000
@@ -24,14 +24,14 @@ class Retention:
     def __init__(self, settings: Settings) -> None:
         self._contents_kept = settings.content_retention
         self._kept = settings.archive_retention
-        self._after = ""  # the id that the walk through old messages has reached
-        self._begin_walk = Chore(self._prune_messages, 60)
-        self._prune_liftings = Chore(_prune_liftings, 600)
+        self._after = ""  # the id that the scan through old messages has reached
+        self._begin_scan = PeriodicTask(self._prune_messages, 60)
+        self._prune_liftings = PeriodicTask(_prune_liftings, 600)
 
     def __call__(self, db: Database) -> None:
         drop_contents(db, self._contents_kept)
         if self._kept:
-            (self._prune_messages if self._after else self._begin_walk)(db, self._kept)
+            (self._prune_messages if self._after else self._begin_scan)(db, self._kept)
             self._prune_liftings(db, max(self._kept, _LIFTINGS_KEPT))
 
     def _prune_messages(self, db: Database, kept: timedelta) -> None:
@@ -45,7 +45,7 @@ class Retention:
             rows = page.fetchall()
         old = [message_id for message_id, _, is_old, _ in rows if is_old]
         keys = {message_id: key for message_id, key, _, is_due in rows if is_due}
-        _disguise_keys(db, sorted(filter(addresses_in_text, {*keys.values()})))
+        _pseudonymize_keys(db, sorted(filter(addresses_in_text, {*keys.values()})))
         for ids in _steps(list(keys)):
             with messages.changing(db):
                 query = "DELETE FROM sendtrail.outgoing WHERE id = ANY(%s) AND ended_at IS NOT NULL"
@@ -106,20 +106,20 @@ def drop_contents_naming(db: Database, address: str) -> None:
             db.execute(query, [ids])
 
 
-def disguise_keys_naming(db: Database, address: str) -> None:
+def pseudonymize_keys_naming(db: Database, address: str) -> None:
     condition, values = may_mention("convert_to(idempotency_key, 'UTF8')", address)
     query = f"SELECT DISTINCT idempotency_key FROM sendtrail.sends WHERE {condition}"
     found = db.cursor().stream(query, values)
-    _disguise_keys(db, [k for (k,) in found if address in addresses_in_text(k, loosely=True)])
+    _pseudonymize_keys(db, [k for (k,) in found if address in addresses_in_text(k, loosely=True)])
 
 
-def _disguise_keys(db: Database, keys: list[str]) -> None:
+def _pseudonymize_keys(db: Database, keys: list[str]) -> None:
     for some in _steps(keys):
         with transaction(db):
             # No request may be between looking its key up and claiming it.
-            take_turn(db, "rules")
+            advisory_lock(db, "rules")
             with messages.changing(db):
-                sends.disguise_keys(db, some)
+                sends.pseudonymize_keys(db, some)
 
 
 def _prune_liftings(db: Database, kept: timedelta) -> None:

@@ -62,7 +62,7 @@ def claim_sends(db: Database, sends: Mapping[Identity, Send]) -> set[Identity]:
     return set(claimed)
 
 
-def disguise_keys(db: Database, keys: Collection[str]) -> None:
+def pseudonymize_keys(db: Database, keys: Collection[str]) -> None:
     """Keep these keys only as their digests, also in their messages. Call it in `changing`."""
     db.execute(
         """

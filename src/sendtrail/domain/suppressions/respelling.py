@@ -42,14 +42,14 @@ def _respell_since(db: Database, since: datetime) -> None:
         with messages.changing(db):
             more = suppressions.respell_some(db)
     first_id = f"stm_{max(0, int(since.timestamp() * 1000)):012x}"  # Ids begin with the time.
-    _walk(db, "outgoing", "id", first_id, "id", "recipient || ' ' || domain", _respell_message)
+    _scan(db, "outgoing", "id", first_id, "id", "recipient || ' ' || domain", _respell_message)
     recipients = "array_to_string(recipients, ' ')"
-    _walk(db, "archive", "received_at", since, "event_id, recipients", recipients, _respell_event)
+    _scan(db, "archive", "received_at", since, "event_id, recipients", recipients, _respell_event)
     columns = "email_id, recipient"
-    _walk(db, "deliveries", "email_created_at", since, columns, "recipient", _respell_delivery)
+    _scan(db, "deliveries", "email_created_at", since, columns, "recipient", _respell_delivery)
 
 
-def _walk(
+def _scan(
     db: Database,
     table: str,
     index: str,

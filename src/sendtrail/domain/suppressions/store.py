@@ -1,6 +1,6 @@
 """The store of addresses that must not be mailed.
 
-For each address the news that happened last wins, so the order of arrival makes no difference.
+For each address the update that happened last wins, so the order of arrival makes no difference.
 Changes run in `messages.changing`, so that none can deadlock or cross an erasure.
 """
 
@@ -15,15 +15,15 @@ LIFTED = ""
 AT_ONCE = 1000  # Mail waits while the list is changed, and this many take a few milliseconds.
 
 
-class News(NamedTuple):
+class Update(NamedTuple):
     address: str
     changed_at: datetime
     reason: str  # `bounce`, `complaint`, `manual` or LIFTED
     email_id: str = ""
 
 
-def record(db: Database, news: Iterable[News]) -> None:
-    if not (columns := [list(column) for column in zip(*news, strict=True)]):
+def record(db: Database, updates: Iterable[Update]) -> None:
+    if not (columns := [list(column) for column in zip(*updates, strict=True)]):
         return
     db.execute(
         """
@@ -31,7 +31,7 @@ def record(db: Database, news: Iterable[News]) -> None:
         SELECT DISTINCT ON (1)
             sendtrail.suppression_key(address), changed_at, reason, email_id, true
         FROM unnest(%s::text[], %s::timestamptz[], %s::text[], %s::text[])
-            AS news (address, changed_at, reason, email_id)
+            AS updates (address, changed_at, reason, email_id)
         ORDER BY 1, changed_at DESC, reason COLLATE "C" DESC, email_id COLLATE "C" DESC
         ON CONFLICT (address) DO UPDATE
         SET (changed_at, reason, email_id)
@@ -61,7 +61,7 @@ def set_by_hand(db: Database, addresses: Sequence[str], reason: str) -> int:
     return written if lifted is None else lifted
 
 
-def disguise(db: Database, address: str) -> None:
+def pseudonymize(db: Database, address: str) -> None:
     """Keep an erased address's entry under its digest."""
     respell_some(db)
     _record_anew(db, [address])
@@ -84,7 +84,7 @@ def _record_anew(db: Database, addresses: list[str]) -> None:
         RETURNING address, changed_at, reason, email_id
     """
     entries = db.execute(query, [addresses]).fetchall()
-    record(db, (News(renormalised(address), *news) for address, *news in entries))
+    record(db, (Update(renormalised(address), *updates) for address, *updates in entries))
 
 
 def reasons_for(db: Database, addresses: Sequence[str]) -> dict[str, str]:

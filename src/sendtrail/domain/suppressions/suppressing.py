@@ -14,7 +14,7 @@ from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.client import Resend
-from sendtrail.resend.rate_limiter import background_pace
+from sendtrail.resend.rate_limiter import background_limiter
 
 _PER_REQUEST = 100
 
@@ -61,7 +61,7 @@ def change_suppressions(
     path = ("suppressions", "batch", "add" if suppress else "remove")
     try:
         with (
-            closing(Resend(settings, background_pace(db, settings))) as resend,
+            closing(Resend(settings, background_limiter(db, settings))) as resend,
             progress("Writing to Resend", total) as advance,
         ):
             for part in addresses.in_parts(_PER_REQUEST):

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 from datetime import datetime
 
 from sendtrail.domain.tenants.tenancy import Ownership
-from sendtrail.infra.database import Database, take_turn, transaction
+from sendtrail.infra.database import Database, advisory_lock, transaction
 from sendtrail.infra.settings import Format
 
 
@@ -20,7 +20,7 @@ class Tenant:
 def admit(db: Database, names: Sequence[str], cap: int, format: Format) -> dict[str, Tenant]:
     """Register new names, first come first served up to the cap. Return all that are known."""
     with transaction(db):
-        take_turn(db, "tenants")
+        advisory_lock(db, "tenants")
         db.execute(
             """
             INSERT INTO sendtrail.tenants (name, format)

@@ -8,7 +8,6 @@ import structlog
 from confluent_kafka import KafkaException
 
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.periodic import Chore
 from sendtrail.infra.consuming import positions
 from sendtrail.infra.consuming.metrics import LoopMetrics
 from sendtrail.infra.consuming.pacing import Pacing
@@ -20,6 +19,7 @@ from sendtrail.infra.database import DISCONNECTS, Database
 from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.migrations import connect_migrated
+from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.service import STUCK_SECONDS
 from sendtrail.infra.settings import Settings
 
@@ -48,7 +48,7 @@ class BatchLoop:
         self._turned_at = time.monotonic()
         self._retry_at = self._survey_at = 0.0
         self._doubted_at = math.inf
-        self._upkeep = Chore(stage.upkeep)
+        self._upkeep = PeriodicTask(stage.upkeep)
 
     def is_alive(self) -> bool:
         return time.monotonic() - self._turned_at < STUCK_SECONDS
@@ -98,7 +98,7 @@ class BatchLoop:
         self._pause = _FIRST_PAUSE
 
     def _resume(self, db: Database, partitions: list[int]) -> None:
-        self._refuse_if_damaged(db)
+        self._refuse_if_halted(db)
         self._stage.start(db)
         name = self._stage.name
         self._topic_id = self._cluster.state_of(self._topic).id
@@ -111,7 +111,7 @@ class BatchLoop:
             # The ends are fetched after the positions, which therefore cannot have passed them.
             starts = self._cluster.starts(self._topic, partitions)
             topic = self._cluster.state_of(self._topic)
-            self._doubt(any(at.furthest > topic.ends[p] for p, at in stored.items()))
+            self._doubt({p: at.furthest for p, at in stored.items()}, topic.ends)
             for partition, position in stored.items():
                 fit_to_log(
                     db,
@@ -122,25 +122,30 @@ class BatchLoop:
                     topic=topic,
                     metrics=self._metrics,
                 )
-        self._refuse_if_damaged(db)
+        self._refuse_if_halted(db)
         stored = positions.open_positions(db, name, self._topic_id, partitions)
         self._position_ids = {partition: position.id for partition, position in stored.items()}
         offsets = {partition: position.next_offset for partition, position in stored.items()}
         self._reader.read_from(offsets)
         log.info("reading", topic=self._topic, offsets=offsets)
 
-    def _doubt(self, is_past_the_end: bool) -> None:
+    def _doubt(self, offsets: dict[int, int], ends: dict[int, int]) -> None:
         """A broker that has not heard of its successor gives an old end. Give it time to."""
         self._doubted_at = min(self._doubted_at, now := time.monotonic())
-        if is_past_the_end and now - self._doubted_at < _DOUBT_SECONDS:
-            raise SendtrailError(f"{self._topic} seems to have lost its end.")
+        for partition, offset in offsets.items():
+            if offset > ends[partition] and now - self._doubted_at < _DOUBT_SECONDS:
+                raise SendtrailError(
+                    f"The stored offset {offset} is past the end of {self._topic} partition "
+                    f"{partition} ({ends[partition]}). Kafka may have lost data; "
+                    f"checking again for {_DOUBT_SECONDS:.0f} s."
+                )
         self._doubted_at = math.inf
 
-    def _refuse_if_damaged(self, db: Database) -> None:
-        damage = positions.read_damage(db, self._stage.name)
-        self._metrics.needs_repair.set(bool(damage))
-        if damage:
-            raise SendtrailError(damage)
+    def _refuse_if_halted(self, db: Database) -> None:
+        halt_reason = positions.read_halt_reason(db, self._stage.name)
+        self._metrics.needs_repair.set(bool(halt_reason))
+        if halt_reason:
+            raise SendtrailError(halt_reason)
 
     def _survey(self, db: Database) -> None:
         noted_at = datetime.now(UTC)

@@ -105,22 +105,22 @@ def advance(
         raise SendtrailError("A stored position has gone back.")
 
 
-def note_damage(db: Database, seen: Position, damage: str) -> None:
+def note_halt_reason(db: Database, seen: Position, halt_reason: str) -> None:
     """Stop the consumer, unless `repair` has moved the position since it was read."""
     db.execute(
         """
         UPDATE sendtrail.positions SET damage = %s
         WHERE (id, next_offset, claimed_to) = (%s, %s, %s)
         """,
-        [damage, *astuple(seen)],
+        [halt_reason, *astuple(seen)],
     )
 
 
-def read_damage(db: Database, consumer: str | None = None) -> str | None:
+def read_halt_reason(db: Database, consumer: str | None = None) -> str | None:
     """Say why the consumer, or any, has stopped."""
     query = "SELECT max(damage) FROM sendtrail.positions WHERE consumer = coalesce(%s, consumer)"
-    [[damage]] = db.execute(query, [consumer])
-    return str(damage) if damage else None
+    [[halt_reason]] = db.execute(query, [consumer])
+    return str(halt_reason) if halt_reason else None
 
 
 def mark_repaired(db: Database) -> None:

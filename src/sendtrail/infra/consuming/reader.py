@@ -148,19 +148,21 @@ class GroupReader:
     def _moved(self) -> list[TopicPartition]:
         # The client's position also passes transaction markers, which no record's offset shows.
         moved = {
-            place.partition: place.offset
-            for place in self._consumer.position(self._places(self.next_offsets))
-            if place.offset > self.next_offsets[place.partition]
+            topic_partition.partition: topic_partition.offset
+            for topic_partition in self._consumer.position(self._places(self.next_offsets))
+            if topic_partition.offset > self.next_offsets[topic_partition.partition]
         }
         self.next_offsets = {**self.next_offsets, **moved}
         return self._places(moved)
 
     def _places(self, offsets: Mapping[int, int]) -> list[TopicPartition]:
-        return [TopicPartition(self._topic, *place) for place in offsets.items()]
+        return [
+            TopicPartition(self._topic, *topic_partition) for topic_partition in offsets.items()
+        ]
 
-    def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+    def _assigned(self, consumer: Consumer, topic_partitions: list[TopicPartition]) -> None:
         if consumer is self._consumer:
-            self.owned = [place.partition for place in places]
+            self.owned = [topic_partition.partition for topic_partition in topic_partitions]
             self.reading = False
         consumer.assign([])
 

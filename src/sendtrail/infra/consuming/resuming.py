@@ -29,9 +29,9 @@ def fit_to_log(
     next_offset = kafkas if stored.next_offset < kafkas <= end else stored.next_offset
     if next_offset > stored.furthest:
         # Going on would route repeats again, or skip what lies between.
-        positions.note_damage(db, stored, positions.UNCLAIMED)
+        positions.note_halt_reason(db, stored, positions.UNCLAIMED)
     elif stored.claimed_to > next_offset and (next_offset < start or stored.claimed_to > end):
-        positions.note_damage(db, stored, positions.GONE)
+        positions.note_halt_reason(db, stored, positions.GONE)
     elif next_offset > end:
         log.error("log_truncated", partition=partition, position=next_offset, end=end)
         metrics.truncations.inc()

@@ -42,7 +42,10 @@ class Batch:
 
     def _advance(self, db: Database, mark: positions.Mark) -> None:
         ids = self.position_ids
-        offsets = {ids[place.partition]: place.offset for place in self.next_offsets}
+        offsets = {
+            ids[topic_partition.partition]: topic_partition.offset
+            for topic_partition in self.next_offsets
+        }
         positions.advance(db, offsets, mark, {ids[p]: start for p, start in self.starts.items()})
 
 

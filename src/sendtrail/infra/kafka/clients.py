@@ -71,12 +71,16 @@ def failure_in(error: KafkaError | None, report: Message) -> KafkaError | None:
     return error
 
 
-def offsets_in(places: Collection[TopicPartition]) -> dict[int, int]:
+def offsets_in(topic_partitions: Collection[TopicPartition]) -> dict[int, int]:
     """Read an answer about a group's offsets, leaving out the partitions that have none."""
-    for place in places:
-        if place.error:
-            raise KafkaException(place.error)
-    return {place.partition: place.offset for place in places if place.offset >= 0}
+    for topic_partition in topic_partitions:
+        if topic_partition.error:
+            raise KafkaException(topic_partition.error)
+    return {
+        topic_partition.partition: topic_partition.offset
+        for topic_partition in topic_partitions
+        if topic_partition.offset >= 0
+    }
 
 
 def make_producer(settings: Settings, *, defaults: Properties, required: Properties) -> Producer:

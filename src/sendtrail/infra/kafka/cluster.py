@@ -37,7 +37,7 @@ _CREATE_TIMEOUT = 30.0
 _UNANSWERED = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT)
 _SETTING_REFUSED = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION)
 
-Place = tuple[str, int]  # a topic and a partition
+PartitionId = tuple[str, int]  # a topic and a partition
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,11 @@ def await_kafka(condition: Callable[[], bool], what: str) -> None:
         time.sleep(0.05)
 
 
-def _is_held(place: TopicPartition) -> bool:
-    return place.error is not None and place.error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT
+def _is_held(topic_partition: TopicPartition) -> bool:
+    return (
+        topic_partition.error is not None
+        and topic_partition.error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT
+    )
 
 
 def _new_topic(spec: TopicSpec, brokers: int) -> NewTopic:
@@ -106,18 +109,24 @@ class Cluster:
         ends = self.ends((topic, partition.id) for partition in described.partitions)
         return TopicState(str(described.topic_id), {p: end for (_, p), end in ends.items()})
 
-    def ends(self, places: Iterable[Place]) -> dict[Place, int]:
+    def ends(self, topic_partitions: Iterable[PartitionId]) -> dict[PartitionId, int]:
         """Return each one's next offset. That lies beyond any open transaction's records."""
-        return self._offsets(places, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        return self._offsets(topic_partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
-    def beginnings(self, topics: Iterable[str], since: datetime | None = None) -> dict[Place, int]:
+    def beginnings(
+        self, topics: Iterable[str], since: datetime | None = None
+    ) -> dict[PartitionId, int]:
         """Return where to begin reading each partition that has records, or has any since then."""
         counts = self.partition_counts()
-        places = [(topic, p) for topic in topics for p in range(counts[topic])]
+        topic_partitions = [(topic, p) for topic in topics for p in range(counts[topic])]
         if not since:
-            return dict.fromkeys(places, OFFSET_BEGINNING)
+            return dict.fromkeys(topic_partitions, OFFSET_BEGINNING)
         spec = OffsetSpec.for_timestamp(int(since.timestamp() * 1000))
-        return {place: first for place, first in self._offsets(places, spec).items() if first >= 0}
+        return {
+            topic_partition: first
+            for topic_partition, first in self._offsets(topic_partitions, spec).items()
+            if first >= 0
+        }
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         """Return the oldest offset that each partition still has."""
@@ -136,8 +145,15 @@ class Cluster:
                     require_stable=True,
                     request_timeout=self._timeout,
                 ).values()
-                answers |= {place.partition: place for place in answer.result().topic_partitions}
-                held = [TopicPartition(topic, p) for p, place in answers.items() if _is_held(place)]
+                answers |= {
+                    topic_partition.partition: topic_partition
+                    for topic_partition in answer.result().topic_partitions
+                }
+                held = [
+                    TopicPartition(topic, p)
+                    for p, topic_partition in answers.items()
+                    if _is_held(topic_partition)
+                ]
                 time.sleep(0.01 if held else 0)
             return offsets_in(answers.values())
 
@@ -265,8 +281,14 @@ class Cluster:
         with self.explaining():
             return self.admin.list_topics(timeout=self._timeout)
 
-    def _offsets(self, places: Iterable[Place], spec: OffsetSpec) -> dict[Place, int]:
-        if not (wanted := {TopicPartition(*place): spec for place in places}):
+    def _offsets(
+        self, topic_partitions: Iterable[PartitionId], spec: OffsetSpec
+    ) -> dict[PartitionId, int]:
+        if not (
+            wanted := {
+                TopicPartition(*topic_partition): spec for topic_partition in topic_partitions
+            }
+        ):
             return {}
         with self.explaining(next(iter(wanted)).topic):
             asked = self.admin.list_offsets(wanted, request_timeout=self._timeout)

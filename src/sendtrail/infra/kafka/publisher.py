@@ -13,7 +13,7 @@ from sendtrail.infra.settings import Settings
 _DELIVERY_SECONDS = 15
 
 
-class Outbox:
+class Publisher:
     def __init__(self, settings: Settings, topic: str, partition: int = -1) -> None:
         """Without a partition, each event goes to the one of its id."""
         self._topic, self._partition = topic, partition

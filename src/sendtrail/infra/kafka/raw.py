@@ -24,7 +24,8 @@ class Replayed(msgspec.Struct, frozen=True, gc=False):
 
     replay_id: str
     tenant: str | None = None  # as the archive has it
-    rescue: bool = False  # only if it has never reached a tenant
+    # Only if it has never reached a tenant. The name is that of the stored records.
+    redrive: bool = msgspec.field(default=False, name="rescue")
     route: str | None = None  # only to this named route
     only_for: str | None = None  # only if it turns out to be this tenant's
 

@@ -82,10 +82,12 @@ class Feed:
         self._consumer.store_offsets(message)
 
     def bring_again(self, message: Message, *, after: float) -> None:
-        place = TopicPartition(self._topic, message.partition() or 0, message.offset() or 0)
-        self._consumer.pause([place])
-        self._consumer.seek(place)
-        self._resume_at[place.partition] = time.monotonic() + after
+        topic_partition = TopicPartition(
+            self._topic, message.partition() or 0, message.offset() or 0
+        )
+        self._consumer.pause([topic_partition])
+        self._consumer.seek(topic_partition)
+        self._resume_at[topic_partition.partition] = time.monotonic() + after
 
     def close(self) -> None:
         self._consumer.close()
@@ -97,19 +99,19 @@ class Feed:
                 del self._resume_at[partition]
 
     def _start_new_groups_at_the_oldest(
-        self, consumer: Consumer, places: list[TopicPartition]
+        self, consumer: Consumer, topic_partitions: list[TopicPartition]
     ) -> None:
         # The reset policy would do this, but then also hide a loss.
         self._resume_at.clear()
         while not self._stop.is_set():
             try:
-                starts = consumer.committed(places, 2)
+                starts = consumer.committed(topic_partitions, 2)
             except KafkaException as failure:
                 self._raise_if_hopeless(failure.args[0])
                 continue
-            for place in starts:
-                if place.offset < 0 and not place.error:
-                    place.offset = OFFSET_BEGINNING
+            for topic_partition in starts:
+                if topic_partition.offset < 0 and not topic_partition.error:
+                    topic_partition.offset = OFFSET_BEGINNING
             consumer.assign(starts)
             consumer.resume(starts)
             return

@@ -6,7 +6,7 @@ from typing import Any
 from confluent_kafka import Message
 
 from sendtrail.domain.events.formats import REPLAY_HEADER, decode_record, format_of
-from sendtrail.domain.routing.claims import ticket
+from sendtrail.domain.routing.claims import dedupe_key
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import Database
 from sendtrail.infra.kafka.raw import read_raw
@@ -15,7 +15,7 @@ from sendtrail.infra.settings import Format
 
 _TABLES = """
     CREATE TEMPORARY TABLE written (
-        event_id text COLLATE "C", ticket text COLLATE "C", milliseconds bigint,
+        event_id text COLLATE "C", dedupe_key text COLLATE "C", milliseconds bigint,
         topic text, dead boolean, reason text, filled_tenant text) ON COMMIT DROP;
     CREATE TEMPORARY TABLE waiting (event_id text COLLATE "C") ON COMMIT DROP
 """
@@ -60,7 +60,7 @@ class Evidence:
             # The router alone can have found these events' tenants.
             if replay_id or headers["ce_type"].startswith("suppression."):
                 filled = decode_record(message).tenant
-        claimed = replay_id and ticket(replay_id, event_id)
+        claimed = replay_id and dedupe_key(replay_id, event_id)
         return [event_id, claimed, record.timestamp()[1], topic, is_dead, reason, filled]
 
     def _copy(self, table: str, rows: Iterable[list[Any]]) -> int:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from sendtrail.domain.routing import claims
-from sendtrail.domain.routing import tenant_assignments as fills
-from sendtrail.domain.routing import unrouted_events as strays
+from sendtrail.domain.routing import tenant_assignments as tenant_assignments
+from sendtrail.domain.routing import unrouted_events as unrouted_events
 from sendtrail.domain.routing.replay import run_replay
 from sendtrail.domain.routing.replay_store import Replay, Selection
 from sendtrail.domain.routing.rules import changing_rules
@@ -13,7 +13,7 @@ from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.store import Tenant
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.consuming import positions
-from sendtrail.infra.database import Database, database_time, take_turn
+from sendtrail.infra.database import Database, advisory_lock, database_time
 from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Format, Settings
@@ -23,7 +23,7 @@ from sendtrail.operations.repair.reach import read_reaches
 _PAGE_EVENTS = 10_000
 _ROUTED = """
     SELECT claimed, to_timestamp(milliseconds / 1000.0)
-    FROM written, LATERAL (VALUES (event_id), (ticket)) AS ids (claimed) WHERE claimed IS NOT NULL
+    FROM written, LATERAL (VALUES (event_id), (dedupe_key)) AS ids (claimed) WHERE claimed IS NOT NULL
 """
 _FILLED = """
     SELECT event_id, filled_tenant FROM written JOIN sendtrail.events USING (event_id)
@@ -35,7 +35,7 @@ def mend(
     db: Database, settings: Settings, findings: Findings, on_sent: Callable[[int], None]
 ) -> None:
     """Call it in the transaction that made the findings."""
-    take_turn(db, claims.TURN)
+    advisory_lock(db, claims.LOCK)
     reaches = read_reaches(db, Cluster(settings, timeout=30), Topics(settings))
     if [reach.unclaimed for reach in reaches] != [reach.unclaimed for reach in findings.reaches]:
         raise SendtrailError("The router's offsets have changed meanwhile. Run this again.")
@@ -48,8 +48,8 @@ def mend(
         claims.drop_unsettled(db, reach.consumer)
         positions.advance(db, {stored[p].id: reach.topic.ends[p] for p in reach.unclaimed})
     claims.add_routed(db, _ROUTED)
-    strays.restore(db, "SELECT event_id, dead, reason FROM written")
-    fills.offer(db, dict(db.execute(_FILLED).fetchall()))
+    unrouted_events.restore(db, "SELECT event_id, dead, reason FROM written")
+    tenant_assignments.offer(db, dict(db.execute(_FILLED).fetchall()))
     positions.mark_repaired(db)
     _restore_tenants(db, findings.formats)
 
