@@ -9,6 +9,7 @@ from hypothesis import settings as hypothesis_settings
 
 from sendtrail.infra.service import webhook_url
 from sendtrail.local.supervisor import stop_leftovers
+from tests.support.api import Api
 from tests.support.containers import container_servers
 from tests.support.deployment import Deployment, ignore_own_settings
 from tests.support.resend import Resend
@@ -79,3 +80,9 @@ def resend(deployment, bare_resend):
     deployment.use(bare_resend)
     bare_resend.ours = bare_resend.add_webhook(webhook_url(deployment.settings), secret=SECRET)
     return bare_resend
+
+
+@pytest.fixture
+def api(deployment):
+    with closing(Api(deployment)) as served:
+        yield served

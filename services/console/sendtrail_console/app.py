@@ -11,14 +11,18 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from sendtrail.api.app import mount_api
 from sendtrail.domain.access import activity, sign_ins
+from sendtrail.domain.access.scopes import VIEWER_SCOPES
 from sendtrail.domain.journeys.journey import MAX_FILE_BYTES
-from sendtrail.errors import SendtrailError
+from sendtrail.domain.tenants.reach import ALL_TENANTS
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.database import Database
 from sendtrail.infra.installation import read_installation
 from sendtrail.infra.service import console_url
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
+from sendtrail.operations.caller import Caller
 from sendtrail_console.context import Change, MissingError, Page, Redirect, RequestContext, View
 from sendtrail_console.pages import activity as activity_pages
 from sendtrail_console.pages import (
@@ -67,6 +71,7 @@ class Console:
             for path, (action, change) in section.routes.changes.items():
                 add("POST", path, self._serving(partial(_recorded, action, change)))
         self.app.router.add_static("/static", Path(__file__).with_name("static"))
+        mount_api(self.app, settings)
 
     def _serving(self, view: View) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
@@ -105,7 +110,9 @@ class Console:
     ) -> web.Response:
         if not (person := sign_ins.signed_in(db, session)):
             return _respond(Page("sign_in.html", status=401))
-        context = RequestContext(db, self._settings, person, path, fields)
+        context = RequestContext(
+            db, self._settings, _caller(person), person=person, path=path, fields=fields
+        )
         done = None
         try:
             if is_post and not person.is_admin:
@@ -113,6 +120,8 @@ class Console:
             if entry := context.number("done"):
                 done = next(iter(list(activity.list_activity(db, 1, entry=entry))), None)
             result = view(context)
+        except RefusedError as refusal:
+            result = _problem(refusal.status, str(refusal))
         except SendtrailError as error:
             result = _problem(404 if isinstance(error, MissingError) else 400, str(error))
         except (OverflowError, psycopg.DataError):
@@ -145,6 +154,11 @@ class Console:
         response = web.Response(status=303, headers={"Location": "/"})
         response.del_cookie(self._cookie)
         return response
+
+
+def _caller(person: sign_ins.Person) -> Caller:
+    scopes = ["admin"] if person.is_admin else VIEWER_SCOPES
+    return Caller(person.name, scopes, ALL_TENANTS, masked=not person.is_admin)
 
 
 def _recorded(action: str, change: Change, context: RequestContext) -> Page | Redirect:

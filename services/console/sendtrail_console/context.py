@@ -8,19 +8,16 @@ from urllib.parse import urlencode
 
 from sendtrail.domain.access.sign_ins import Person
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.database import Database
 from sendtrail.infra.durations import parse_time
-from sendtrail.infra.settings import Settings
+from sendtrail.operations.caller import Context
 
 PAGE_ROWS = 50
 _Choice = TypeVar("_Choice", bound=str)
 _Row = TypeVar("_Row")
 
 
-@dataclass(frozen=True)
-class RequestContext:
-    db: Database
-    settings: Settings
+@dataclass(frozen=True, kw_only=True)
+class RequestContext(Context):
     person: Person
     path: str
     fields: Mapping[str, str]  # of the query, or of the form
@@ -56,6 +53,10 @@ class RequestContext:
             return parse_time(text) if (text := self.text(name)) else None
         except ValueError as error:
             raise SendtrailError(f"{error}.") from None
+
+    def after_change(self, to: str) -> "Redirect":
+        """Go on to a page, which shows the outcome of the change just made."""
+        return Redirect(f"{to}{'&' if '?' in to else '?'}done={self.activity_ids[-1]}")
 
     def link(self, **changes: object) -> str:
         """Return this page's address with some fields changed."""

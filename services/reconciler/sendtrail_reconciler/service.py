@@ -16,6 +16,7 @@ from sendtrail.infra.running import DatabaseLoop, run_loops
 from sendtrail.infra.service import Sleep, StopSignal
 from sendtrail.infra.settings import API_KEY, Settings
 from sendtrail.resend.client import ResendError
+from sendtrail_reconciler.jobs import JobWorker
 from sendtrail_reconciler.metrics import Readings
 
 log = structlog.get_logger()
@@ -99,4 +100,5 @@ def run(settings: Settings) -> None:
     stop, readings = StopSignal(), Readings(settings)
     REGISTRY.register(readings)
     worker = partial(_Worker, settings=settings, readings=readings)
-    run_loops("reconciler", settings, stop, [DatabaseLoop(settings, stop, worker)])
+    jobs = DatabaseLoop(settings, stop, lambda db, _: JobWorker(db, settings))
+    run_loops("reconciler", settings, stop, [DatabaseLoop(settings, stop, worker), jobs])

@@ -10,10 +10,12 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sendtrail.domain.access.keys import Scope, digest_of
+from sendtrail.api.app import mount_api
+from sendtrail.domain.access.keys import digest_of
+from sendtrail.domain.access.scopes import Scope
 from sendtrail.domain.sending import metrics
 from sendtrail.domain.sending.log import message_for_key
-from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
@@ -53,6 +55,7 @@ class Api:
         self.app.router.add_get("/api/messages/{id:[^/]+}", self._message)
         self.app.router.add_get("/openapi.yaml", _describe)
         self.app.router.add_get("/healthz", _be_healthy)
+        mount_api(self.app, settings)
 
     async def _admit(self, request: web.Request, scope: Scope) -> bytes:
         digest = _key_digest(request)

@@ -17,9 +17,9 @@ from sendtrail.domain.journeys.store import is_anothers_domain
 from sendtrail.domain.journeys.templates import Parts
 from sendtrail.domain.sending.domains import DomainBook
 from sendtrail.domain.sending.messages import NewMessage
-from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.domain.sending.states import State
 from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.errors import RefusedError
 from sendtrail_sender.render_queue import RenderJob
 from sendtrail_sender.request import SendRequest
 

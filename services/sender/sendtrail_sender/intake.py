@@ -12,10 +12,10 @@ from sendtrail.domain.routing.rules import RuleBook
 from sendtrail.domain.sending import messages, restoring
 from sendtrail.domain.sending.domains import DomainBook
 from sendtrail.domain.sending.messages import NewMessage
-from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.domain.sending.sends import Identity, Send, claim_sends, find_sends
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants import store as tenants
+from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database, database_time, transaction
 from sendtrail.infra.settings import Settings
 from sendtrail_sender.composing import Composer, Rendered

@@ -8,7 +8,8 @@ import asyncio
 import time
 from functools import partial
 
-from sendtrail.domain.access.keys import ApiKey, Scope, authorise, find_keys
+from sendtrail.domain.access.keys import ApiKey, authorise, find_keys
+from sendtrail.domain.access.scopes import Scope
 from sendtrail.infra.web import DatabaseThreads
 
 _DEADLINE_SECONDS = _REMEMBER_SECONDS = 10

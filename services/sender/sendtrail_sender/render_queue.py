@@ -14,7 +14,7 @@ import msgspec
 
 from sendtrail.domain.journeys.render_process import OverrunError, RenderProcess
 from sendtrail.domain.journeys.templates import Parts
-from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.errors import RefusedError
 
 _MOST_BYTES_OF_A_KEY, _MOST_BYTES = 32 * 1024 * 1024, 80 * 1024 * 1024
 _BYTES_OF_A_JOB = 8192  # besides its body and variables

@@ -10,8 +10,8 @@ import msgspec
 from sendtrail.domain.access.keys import ApiKey
 from sendtrail.domain.events.addresses import sendable
 from sendtrail.domain.events.tags import check_tag_text, check_tags
-from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.domain.sending.sends import Identity
+from sendtrail.errors import RefusedError
 from sendtrail.infra.text import normal_address
 
 MAX_BODY_BYTES = 256 * 1024

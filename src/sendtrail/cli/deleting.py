@@ -1,22 +1,18 @@
 """Asking a person before a topic is deleted."""
 
 import sys
-from typing import TYPE_CHECKING
 
 from sendtrail.cli.output import confirm, note, plain
-
-if TYPE_CHECKING:
-    from sendtrail.infra.database import Database
-    from sendtrail.infra.settings import Settings
+from sendtrail.domain.routing.replay_store import Selection, count_remaining, draft
+from sendtrail.infra.database import Database
+from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.settings import Settings
 
 
 def confirm_deletion(
     db: "Database", settings: "Settings", topic: str, *, tenant: str | None, assume_yes: bool
 ) -> None:
     """Without a terminal, the flag that asked for the deletion is consent enough."""
-    from sendtrail.domain.routing.replay_store import Selection, count_remaining, draft
-    from sendtrail.infra.kafka.cluster import Cluster
-
     if assume_yes or not sys.stdin.isatty():
         return
     cluster = Cluster(settings)

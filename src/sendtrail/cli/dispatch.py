@@ -1,18 +1,21 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import Json
 from sendtrail.cli.output import note, plain, print_json
+from sendtrail.domain.journeys.store import stored_journeys
+from sendtrail.domain.sending import holds
+from sendtrail.domain.sending.backlog import read_backlog
+from sendtrail.domain.sending.holds import Scope
+from sendtrail.domain.sending.log import Filter, list_messages
+from sendtrail.domain.tenants import store as tenants
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.database import Database
 
-if TYPE_CHECKING:
-    from sendtrail.domain.sending.holds import Scope
-    from sendtrail.infra.database import Database
-
-app = typer.Typer(help="Holding mail back. The API goes on accepting it.", no_args_is_help=True)
+app = typer.Typer()
 
 Tenant = Annotated[str | None, typer.Option(help="Only this tenant's mail.")]
 Journey = Annotated[str | None, typer.Option(metavar="ID", help="Only this journey's mail.")]
@@ -21,11 +24,6 @@ Journey = Annotated[str | None, typer.Option(metavar="ID", help="Only this journ
 @app.command()
 def pause(tenant: Tenant = None, journey: Journey = None, as_json: Json = False) -> None:
     """Hold all mail, or a tenant's, or a journey's."""
-    from sendtrail.domain.journeys.store import stored_journeys
-    from sendtrail.domain.sending import holds
-    from sendtrail.domain.sending.log import Filter, list_messages
-    from sendtrail.domain.tenants import store as tenants
-
     with connected() as (db, _):
         if journey is not None and not stored_journeys(db, journey):
             raise SendtrailError(f"There is no journey with the id {journey!r}.")
@@ -40,8 +38,6 @@ def pause(tenant: Tenant = None, journey: Journey = None, as_json: Json = False)
 @app.command()
 def resume(tenant: Tenant = None, journey: Journey = None, as_json: Json = False) -> None:
     """End a pause."""
-    from sendtrail.domain.sending import holds
-
     with connected() as (db, _):
         was_paused = holds.resume(db, *_scope(tenant, journey))
         _report(db, as_json=as_json)
@@ -61,7 +57,6 @@ def _scope(tenant: str | None, journey: str | None) -> tuple["Scope", str]:
 
 
 def _report(db: "Database", *, as_json: bool) -> None:
-    from sendtrail.domain.sending.backlog import read_backlog
 
     backlog = read_backlog(db)
     if as_json:

@@ -3,7 +3,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -18,13 +18,14 @@ from sendtrail.cli.output import (
     print_listing,
     progress,
 )
+from sendtrail.domain.archive.export import body_as_json, write_csv, write_json_lines
+from sendtrail.domain.archive.queries import Filter, find_event
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.database import Database
+from sendtrail.operations import erasure
+from sendtrail.operations.search import find_events, full_type, narrowed_to, parse_tags
 
-if TYPE_CHECKING:
-    from sendtrail.domain.archive.queries import Filter
-    from sendtrail.infra.database import Database
-
-app = typer.Typer(help="Look into the archive.", no_args_is_help=True)
+app = typer.Typer()
 
 Search = Annotated[
     str | None,
@@ -54,8 +55,6 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List archived events, the last received first."""
-    from sendtrail.operations.search import find_events
-
     with connected() as (db, _):
         chosen = _filter(db, search, tenant, event_type, tags, email_id, since, until)
 
@@ -85,9 +84,6 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
 ) -> None:
     """Write archived events to standard output, oldest first."""
-    from sendtrail.domain.archive.export import write_csv, write_json_lines
-    from sendtrail.operations.search import find_events
-
     with connected() as (db, _), progress("Events", None) as advance:
         chosen = _filter(db, search, tenant, event_type, tags, email_id, since, until)
         events = _counted(find_events(db, None, chosen, subject, oldest_first=True), advance)
@@ -107,9 +103,6 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show one archived event with its body."""
-    from sendtrail.domain.archive.export import body_as_json
-    from sendtrail.domain.archive.queries import find_event
-
     with connected() as (db, _):
         event = find_event(db, event_id.strip())
     if not event:
@@ -133,8 +126,6 @@ def erase(
     as_json: Json = False,
 ) -> None:
     """Remove a person from the archive, the gap state and the message log, for good."""
-    from sendtrail.operations import erasure
-
     with connected() as (db, _):
         with progress("Reading the whole archive", None):
             plan = erasure.plan_erasure(db, address)
@@ -164,8 +155,6 @@ def _filter(
     since: datetime | None,
     until: datetime | None,
 ) -> "Filter":
-    from sendtrail.domain.archive.queries import Filter
-    from sendtrail.operations.search import full_type, narrowed_to, parse_tags
 
     email_ids = None if email_id is None else [email_id]
     chosen = Filter(

@@ -1,15 +1,15 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import Json, Since, Subject, Tenant, Until
 from sendtrail.cli.output import note, plain, print_columns, print_json, print_table
+from sendtrail.domain.archive.queries import Filter, find_event
 from sendtrail.errors import SendtrailError
-
-if TYPE_CHECKING:
-    from sendtrail.operations.timeline import History, Timeline
+from sendtrail.operations.search import resolve
+from sendtrail.operations.timeline import History, Timeline, history, timeline
 
 
 def find(
@@ -24,10 +24,6 @@ def find(
     as_json: Json = False,
 ) -> None:
     """Say what happened to an email, or to the mail for an address. Filters narrow the latter."""
-    from sendtrail.domain.archive.queries import Filter, find_event
-    from sendtrail.operations.search import resolve
-    from sendtrail.operations.timeline import History, history, timeline
-
     with connected() as (db, _):
         answers: list[History | Timeline | None] = []
         for hit in resolve(db, search):

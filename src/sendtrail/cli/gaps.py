@@ -2,7 +2,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,14 +17,25 @@ from sendtrail.cli.output import (
     print_listing,
     progress,
 )
+from sendtrail.domain.gaps.store import (
+    EVERY_GAP,
+    Filter,
+    count_gaps,
+    dismiss_gaps,
+    list_gaps,
+    list_slos,
+    set_tenant_slo,
+)
+from sendtrail.domain.recovery.diagnosis import ask
+from sendtrail.domain.tenants import store as tenants
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.consuming.positions import is_stale, read_watermark
+from sendtrail.infra.database import Database
 from sendtrail.infra.durations import parse_duration
+from sendtrail.resend.client import Resend
+from sendtrail.resend.rate_limiter import background_limiter
 
-if TYPE_CHECKING:
-    from sendtrail.domain.gaps.store import Filter
-    from sendtrail.infra.database import Database
-
-app = typer.Typer(help="Emails whose events are missing.", no_args_is_help=True)
+app = typer.Typer()
 
 Kind = Annotated[
     Literal["no_outcome", "no_sent", "delayed"] | None, typer.Option(help="Only this kind.")
@@ -51,8 +62,6 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List the open gaps, oldest first."""
-    from sendtrail.domain.gaps.store import Filter
-
     with connected() as (db, _):
         _show(db, Filter(tenant, kind, diagnosis, email_ids, since, until), limit, as_json=as_json)
 
@@ -66,11 +75,6 @@ def diagnose(
     as_json: Json = False,
 ) -> None:
     """Ask Resend now whether the mail is stuck or its event is lost, for the oldest gaps."""
-    from sendtrail.domain.gaps.store import Filter, list_gaps
-    from sendtrail.domain.recovery.diagnosis import ask
-    from sendtrail.resend.client import Resend
-    from sendtrail.resend.rate_limiter import background_limiter
-
     chosen = Filter(tenant, kind, email_ids=email_ids)
     with connected() as (db, settings):
         emails = {gap["email_id"] for gap in list_gaps(db, limit, chosen)}
@@ -97,9 +101,6 @@ def dismiss(
     as_json: Json = False,
 ) -> None:
     """End gaps that will never close. With no filter it asks first."""
-    from sendtrail.domain.gaps.store import EVERY_GAP, Filter, count_gaps, dismiss_gaps
-    from sendtrail.infra.consuming.positions import read_watermark
-
     asked = Filter(tenant, kind, diagnosis, email_ids, since, until)
     with connected() as (db, _):
         # One that opens while the question stands was not counted, and stays.
@@ -124,9 +125,6 @@ def slo(
     as_json: Json = False,
 ) -> None:
     """Set how long a tenant's sends may go without an outcome."""
-    from sendtrail.domain.gaps.store import list_slos, set_tenant_slo
-    from sendtrail.domain.tenants import store as tenants
-
     try:
         given = None if not duration or duration.lower() == "default" else parse_duration(duration)
     except ValueError as error:
@@ -142,8 +140,6 @@ def slo(
 
 
 def _show(db: "Database", chosen: "Filter", limit: int | None, *, as_json: bool) -> None:
-    from sendtrail.domain.gaps.store import list_gaps
-    from sendtrail.infra.consuming.positions import is_stale, read_watermark
 
     columns = ["since", "kind", "tenant", "email_id", "recipient", "diagnosis", "last_event"]
     fetch = partial(list_gaps, db, chosen=chosen)

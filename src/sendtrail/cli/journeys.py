@@ -1,16 +1,15 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import Json, Limit
 from sendtrail.cli.output import plain, print_json, print_listing
+from sendtrail.domain.journeys.journey import read_journey
+from sendtrail.domain.journeys.store import Stored, apply_journey, stored_journeys
 
-if TYPE_CHECKING:
-    from sendtrail.domain.journeys.store import Stored
-
-app = typer.Typer(help="The emails that a trigger key sends.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()
@@ -18,9 +17,6 @@ def apply(
     file: Annotated[Path, typer.Argument(help="A journey, in TOML.")], as_json: Json = False
 ) -> None:
     """Create a journey, or replace the one with its id."""
-    from sendtrail.domain.journeys.journey import read_journey
-    from sendtrail.domain.journeys.store import apply_journey, stored_journeys
-
     journey = read_journey(file)
     with connected() as (db, settings):
         created, stopped = apply_journey(db, settings, journey)
@@ -37,8 +33,6 @@ def apply(
 @app.command("list")
 def list_(limit: Limit = None, as_json: Json = False) -> None:
     """List the journeys."""
-    from sendtrail.domain.journeys.store import stored_journeys
-
     with connected() as (db, _):
         rows = list(map(_summary, stored_journeys(db).values()))
     columns = ["id", "trigger_key", "name", "status", "tenant", "steps", "variables", "locked_by"]

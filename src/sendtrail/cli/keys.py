@@ -7,8 +7,10 @@ import typer
 from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import Json, Limit
 from sendtrail.cli.output import note, print_json, print_listing
+from sendtrail.domain.access.keys import create_key, list_keys, revoke_key
+from sendtrail.domain.access.scopes import SENDING_SCOPES
 
-app = typer.Typer(help="Keys for the send API.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()
@@ -25,10 +27,10 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Make a key, and print it this once."""
-    from sendtrail.domain.access.keys import SCOPES, create_key
-
     with connected() as (db, _):
-        key, secret = create_key(db, mode, tenant=tenant, scopes=scopes or SCOPES, name=name)
+        key, secret = create_key(
+            db, mode, tenant=tenant, scopes=scopes or SENDING_SCOPES, name=name
+        )
     if as_json:
         print_json(asdict(key) | {"key": secret})
     else:
@@ -39,8 +41,6 @@ def create(
 @app.command("list")
 def list_(limit: Limit = None, as_json: Json = False) -> None:
     """List the keys."""
-    from sendtrail.domain.access.keys import list_keys
-
     columns = ["id", "name", "mode", "tenant", "scopes", "created_at", "revoked_at"]
     with connected() as (db, _):
         empty = "There is no key yet. `keys create` makes one."
@@ -52,8 +52,6 @@ def revoke(
     key: Annotated[str, typer.Argument(help="Its id, or the key itself.")], as_json: Json = False
 ) -> None:
     """Refuse a key from now on. Its idempotency keys stay used."""
-    from sendtrail.domain.access.keys import revoke_key
-
     with connected() as (db, _):
         key_id = revoke_key(db, key)
     if as_json:

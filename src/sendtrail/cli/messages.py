@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,13 +16,12 @@ from sendtrail.cli.output import (
     print_listing,
     print_table,
 )
+from sendtrail.domain.sending import log
+from sendtrail.domain.sending.log import Filter, find_message, list_messages
 from sendtrail.domain.sending.states import State
 from sendtrail.errors import SendtrailError
 
-if TYPE_CHECKING:
-    from sendtrail.domain.sending.log import Filter
-
-app = typer.Typer(help="What the send API has accepted.", no_args_is_help=True)
+app = typer.Typer()
 
 Ids = Annotated[list[str] | None, typer.Argument(help="Without any, all that the filters match.")]
 Journey = Annotated[str | None, typer.Option(metavar="ID", help="Only this journey's.")]
@@ -45,8 +44,6 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List messages, newest first."""
-    from sendtrail.domain.sending.log import Filter, list_messages
-
     chosen = Filter(None, state, tenant, journey, to, key, mode, since, until)
     columns = ["created_at", "id", "state", "journey_id", "tenant", "recipient", "reason"]
     with connected() as (db, _):
@@ -57,8 +54,6 @@ def list_(
 @app.command()
 def show(message_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
     """Show a message, its events, and its contents while they are kept."""
-    from sendtrail.domain.sending.log import find_message
-
     with connected() as (db, _):
         if not (message := find_message(db, message_id)):
             raise SendtrailError(f"There is no message {message_id!r}.")
@@ -89,8 +84,6 @@ def cancel(
     as_json: Json = False,
 ) -> None:
     """End queued or held messages, so that they are never sent."""
-    from sendtrail.domain.sending import log
-
     chosen = log.Filter(ids, state, tenant, journey, to, since=since, until=until)
     with connected() as (db, _):
         act = partial(log.cancel, db, chosen)
@@ -114,8 +107,6 @@ def resolve(
     as_json: Json = False,
 ) -> None:
     """Settle messages of which it is unknown whether they were sent."""
-    from sendtrail.domain.sending import log
-
     chosen = log.Filter(ids, None, tenant, journey, to, since=since, until=until)
     with connected() as (db, _):
         act = partial(log.resolve, db, chosen, resolution)

@@ -1,6 +1,5 @@
 """Printing for people and for programs. Text from events never reaches a terminal as a command."""
 
-import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,20 +7,31 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import typer
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.durations import spell_duration
+from sendtrail.infra.encoding import as_dict, to_json
 
 _TABLE_ROWS = 50
-_Rows = Iterable[Mapping[str, Any]]
+_Rows = Iterable[Any]  # dataclasses, or mappings
 
 
-def print_json(row: Mapping[str, Any]) -> None:
-    print(json.dumps(row, default=_time_in_json))
+def print_json(result: object) -> None:
+    print(to_json(result))
 
 
-def _time_in_json(time: datetime | timedelta) -> str | float:
-    return time.total_seconds() if isinstance(time, timedelta) else time.astimezone(UTC).isoformat()
+def print_outcome(outcome: Any, *, as_json: bool) -> None:
+    """Print the result of a change."""
+    print(to_json(outcome) if as_json else plain(outcome.summary()))
+
+
+def print_fields(result: Any, *, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print_columns([(name.replace("_", " "), value) for name, value in as_dict(result).items()])
 
 
 def note(text: str) -> None:
@@ -69,7 +79,8 @@ def print_counts(counts: Mapping[str, int]) -> None:
 
 def print_table(rows: _Rows, columns: Sequence[str]) -> None:
     heading = [column.replace("_", " ").upper() for column in columns]
-    print_columns([heading, *([row[column] for column in columns] for row in rows)])
+    mappings = (row if isinstance(row, Mapping) else as_dict(row) for row in rows)
+    print_columns([heading, *([row[column] for column in columns] for row in mappings)])
 
 
 def print_email(email: Mapping[str, Any]) -> None:
@@ -104,9 +115,6 @@ def print_listing(
 @contextmanager
 def progress(description: str, total: int | None) -> Iterator[Callable[..., None]]:
     """Show a bar on a terminal. Yields a function that advances it, by one unless told more."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     console = Console(stderr=True)
     columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
     with Progress(
@@ -117,4 +125,4 @@ def progress(description: str, total: int | None) -> Iterator[Callable[..., None
         disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task(description, total=total)
-        yield lambda count=1: bar.advance(task, count)
+        yield lambda count=1, **more: bar.update(task, advance=count, **more)

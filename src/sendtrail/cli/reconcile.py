@@ -2,19 +2,20 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import asdict
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import Json, Yes, time_option
 from sendtrail.cli.output import confirm, note, plain, print_counts, print_json, progress
+from sendtrail.domain.recovery import missing, on_demand
+from sendtrail.domain.recovery.backfill import Backfill, Done
+from sendtrail.domain.recovery.completeness import read_completeness
+from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
 from sendtrail.errors import SendtrailError
-
-if TYPE_CHECKING:
-    from sendtrail.domain.recovery.reconciler import Reconciler
-    from sendtrail.infra.database import Database
-    from sendtrail.infra.settings import Settings
+from sendtrail.infra.database import Database
+from sendtrail.infra.settings import Settings
 
 _SHOWN_FAILURES = 10
 
@@ -32,8 +33,6 @@ def reconcile(
     as_json: Json = False,
 ) -> None:
     """Bring back the events that Resend lists and the archive lacks."""
-    from sendtrail.domain.recovery.reconciler import Reconciler
-
     if not since and (webhook or route):
         raise SendtrailError("--webhook and --route are for a backfill, which needs --since.")
     with connected() as (db, settings), closing(Reconciler(db, settings)) as reconciler:
@@ -60,9 +59,6 @@ class _Run:
         self.failure: str | None = None
 
     def recover(self) -> dict[str, Any]:
-        from sendtrail.domain.recovery import missing, on_demand
-        from sendtrail.domain.recovery.completeness import read_completeness
-        from sendtrail.domain.recovery.reconciler import EXPLANATIONS
 
         with progress("Pages of Resend's list", None) as advance:
             on_demand.find(self._db, self._reconciler, advance)
@@ -98,7 +94,6 @@ class _Run:
         }
 
     def backfill(self, since: datetime, webhook: str | None, *, route: bool) -> dict[str, Any]:
-        from sendtrail.domain.recovery.backfill import Backfill, Done
 
         job, done = Backfill(self._db, self._reconciler, self._settings), Done()
         with progress("Pages of Resend's list", None) as advance:

@@ -1,16 +1,19 @@
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 import typer
 
 from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import DryRun, Json, Yes, time_option
 from sendtrail.cli.output import confirm, note, plain, print_counts, print_json, progress
+from sendtrail.domain.sending.batches import give_up_all_due
+from sendtrail.domain.sending.restoring import note_restore
 from sendtrail.errors import SendtrailError
-
-if TYPE_CHECKING:
-    from sendtrail.infra.database import Database
-    from sendtrail.infra.settings import Settings
+from sendtrail.infra.database import Database
+from sendtrail.infra.settings import Settings
+from sendtrail.operations.repair.examining import examine
+from sendtrail.operations.repair.mail import require_stopped_senders
+from sendtrail.operations.repair.mending import mend
 
 _TOO_OLD = "may never have been routed, but are older than their topic keeps. `replay` sends them."
 _DISPUTED = (
@@ -54,9 +57,6 @@ def repair(
 
 
 def _repair_mail(db: "Database", asked: _Asked) -> int:
-    from sendtrail.domain.sending.batches import give_up_all_due
-    from sendtrail.domain.sending.restoring import note_restore
-    from sendtrail.operations.repair.mail import require_stopped_senders
 
     if count := give_up_all_due(db, dry_run=True):
         note(f"{count} messages are due, and may have left since the backup was made.")
@@ -72,8 +72,6 @@ def _repair_mail(db: "Database", asked: _Asked) -> int:
 def _repair_routing(
     db: "Database", settings: "Settings", since: datetime | None, asked: _Asked
 ) -> dict[str, int]:
-    from sendtrail.operations.repair.examining import examine
-    from sendtrail.operations.repair.mending import mend
 
     with db.transaction():
         with progress("Reading the topics", None) as advance:

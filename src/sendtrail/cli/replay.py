@@ -1,16 +1,16 @@
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import DryRun, Json, Since, Tenant, Until, Yes
 from sendtrail.cli.output import confirm, note, print_counts, print_json, progress
+from sendtrail.domain.routing.replay import plan_replay, run_replay
+from sendtrail.domain.routing.replay_store import Replay, Selection, count_remaining
+from sendtrail.infra.consuming.positions import await_watermark
+from sendtrail.infra.database import Database
 from sendtrail.infra.invocation import command
-
-if TYPE_CHECKING:
-    from sendtrail.domain.routing.replay_store import Replay
-    from sendtrail.infra.database import Database
-    from sendtrail.infra.settings import Settings
+from sendtrail.infra.settings import Settings
 
 
 def replay(
@@ -43,9 +43,6 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Send archived events through the router again, oldest first."""
-    from sendtrail.domain.routing.replay import plan_replay
-    from sendtrail.domain.routing.replay_store import Selection
-
     lists = (types or [], email_ids or [], event_ids or [])
     selection = Selection(tenant, since, until, *lists, unrouted, dead, route, source)
     with connected() as (db, settings):
@@ -67,10 +64,6 @@ def carry_out(
     assume_yes: bool,
 ) -> dict[str, Any]:
     """Say what the replay would send, ask, and send it."""
-    from sendtrail.domain.routing.replay import run_replay
-    from sendtrail.domain.routing.replay_store import count_remaining
-    from sendtrail.infra.consuming.positions import await_watermark
-
     if not await_watermark(db, "archiver", plan.started_at, 3):
         note("The archiver is stopped or behind, so the newest events may be left out.")
     if sent_before := plan.sent:

@@ -1,5 +1,5 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -7,14 +7,12 @@ from sendtrail.cli.connecting import connected
 from sendtrail.cli.deleting import confirm_deletion
 from sendtrail.cli.options import DeleteData, FormatChoice, Json, Yes
 from sendtrail.cli.output import print_json, print_listing, print_table
+from sendtrail.domain.routing.routes import Route, all_routes
+from sendtrail.infra.kafka.topics import Topics
+from sendtrail.infra.settings import Settings
+from sendtrail.operations.routes import add_route, remove_route
 
-if TYPE_CHECKING:
-    from sendtrail.domain.routing.routes import Route
-    from sendtrail.infra.settings import Settings
-
-app = typer.Typer(
-    help="Named routes: a filter that feeds a topic of its own.", no_args_is_help=True
-)
+app = typer.Typer()
 
 _COLUMNS = ["name", "topic", "format", "tags", "types"]
 
@@ -36,8 +34,6 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Make a route, or give one a new filter."""
-    from sendtrail.operations.routes import add_route
-
     with connected() as (db, settings):
         route = add_route(db, settings, name, tags=tags or [], types=types or [], format=format)
     if as_json:
@@ -49,8 +45,6 @@ def add(
 @app.command("list")
 def list_(as_json: Json = False) -> None:
     """List the routes."""
-    from sendtrail.domain.routing.routes import all_routes
-
     with connected() as (db, settings):
         rows = [_row(route, settings) for route in all_routes(db).values() if not route.removed]
     print_listing(
@@ -61,9 +55,6 @@ def list_(as_json: Json = False) -> None:
 @app.command()
 def remove(name: str, delete_data: DeleteData = False, yes: Yes = False) -> None:
     """Stop feeding a route's topic."""
-    from sendtrail.infra.kafka.topics import Topics
-    from sendtrail.operations.routes import remove_route
-
     with connected() as (db, settings):
         if delete_data:
             topic = Topics(settings).of_route(name)
@@ -72,7 +63,6 @@ def remove(name: str, delete_data: DeleteData = False, yes: Yes = False) -> None
 
 
 def _row(route: "Route", settings: "Settings") -> dict[str, Any]:
-    from sendtrail.infra.kafka.topics import Topics
 
     fields = asdict(route) | {"topic": Topics(settings).of_route(route.name)}
     return {column: fields[column] for column in _COLUMNS}

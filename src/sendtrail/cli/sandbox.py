@@ -3,9 +3,13 @@ from typing import Annotated, Any
 import typer
 
 from sendtrail.cli.options import Json
-from sendtrail.cli.output import note, print_columns, print_email, print_json, progress
+from sendtrail.cli.output import note, print_columns, print_email, print_json
+from sendtrail.infra.environment import load_settings
+from sendtrail.infra.logs import configure_logs
+from sendtrail.sandbox.server import serve
+from sendtrail.sandbox.simulation import sent_mail, set_switches
 
-app = typer.Typer(help="The sandbox's stand-in for Resend.", no_args_is_help=True)
+app = typer.Typer()
 
 Drop = Annotated[
     float | None, typer.Option(min=0, max=1, help="Share of events that are lost on the way.")
@@ -13,37 +17,6 @@ Drop = Annotated[
 Repeat = Annotated[float | None, typer.Option(min=0, max=1, help="Share of events sent twice.")]
 Delay = Annotated[float | None, typer.Option(min=0, help="Seconds that each event is held back.")]
 Reorder = Annotated[float | None, typer.Option(min=0, help="And up to this many more, at random.")]
-
-
-def simulate(
-    emails: Annotated[int, typer.Option(min=1, help="How many emails.")] = 100,
-    tenants: Annotated[int, typer.Option(min=1, max=100_000, help="Over how many tenants.")] = 3,
-    lose: Annotated[int, typer.Option(min=0, help="How many of them never get an outcome.")] = 0,
-    drop: Drop = None,
-    repeat: Repeat = 0.1,
-    delay: Delay = None,
-    reorder: Reorder = None,
-    rate: Annotated[float | None, typer.Option(min=0.01, help="Emails a second, at most.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Have a sandbox's stand-in play sample traffic."""
-    from sendtrail.infra.environment import load_settings
-    from sendtrail.sandbox import simulation
-
-    switches = _given(drop=drop, repeat=repeat, delay=delay, reorder=reorder)
-    with progress("Emails", emails) as advance:
-        plan = simulation.Plan(emails, tenants, lose, rate, switches)
-        played = simulation.simulate(load_settings(), plan, advance)
-    if as_json:
-        print_json(played)
-    else:
-        print(
-            "Played {events} events of {emails} emails: {repeats} twice, {dropped} dropped. "
-            "Emails left without an outcome: {lost_outcomes}.".format_map(played)
-        )
-    if played["retrying"]:
-        note(f"The gateway did not take {played['retrying']}. The stand-in will try them again.")
-        raise typer.Exit(1)
 
 
 @app.command("set")
@@ -70,12 +43,11 @@ def set_(
     as_json: Json = False,
 ) -> None:
     """Set switches for all events from now on, and show them."""
-    from sendtrail.infra.environment import load_settings
-    from sendtrail.sandbox.simulation import set_switches
-
-    changes = _given(drop=drop, drop_replays=drop_replays, repeat=repeat, delay=delay)
-    changes |= _given(reorder=reorder, speed=speed, rate_limit=rate_limit, latency=latency)
-    changes |= _given(fail_sends=fail_sends, lose_answers=lose_answers, over_quota=over_quota)
+    changes = given_options(drop=drop, drop_replays=drop_replays, repeat=repeat, delay=delay)
+    changes |= given_options(reorder=reorder, speed=speed, rate_limit=rate_limit, latency=latency)
+    changes |= given_options(
+        fail_sends=fail_sends, lose_answers=lose_answers, over_quota=over_quota
+    )
     switches = set_switches(load_settings(), changes)
     if as_json:
         print_json(switches)
@@ -89,9 +61,6 @@ def mail(
     as_json: Json = False,
 ) -> None:
     """Show the emails that were sent to the stand-in, as rendered."""
-    from sendtrail.infra.environment import load_settings
-    from sendtrail.sandbox.simulation import sent_mail
-
     if not (emails := sent_mail(load_settings(), limit)):
         note("No email has been sent since the sandbox started.")
     for email in reversed(emails):
@@ -102,16 +71,12 @@ def mail(
             print_email(email)
 
 
-@app.command(hidden=True)
-def serve() -> None:
+@app.command("serve", hidden=True)
+def serve_() -> None:
     """Run the stand-in, as `up` does."""
-    from sendtrail.infra.environment import load_settings
-    from sendtrail.infra.logs import configure_logs
-    from sendtrail.sandbox.server import serve
-
     configure_logs("stand-in")
     serve(load_settings())
 
 
-def _given(**options: float | None) -> dict[str, Any]:
+def given_options(**options: float | None) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}

@@ -6,8 +6,10 @@ import typer
 from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import Json, Limit
 from sendtrail.cli.output import note, print_json, print_listing
+from sendtrail.domain.access import sign_ins
+from sendtrail.domain.access.sign_ins import issue_link, list_sign_ins
 
-app = typer.Typer(help="Who may use the console.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()
@@ -20,8 +22,6 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Print a link that signs a person in. A change of role ends their links and sessions."""
-    from sendtrail.domain.access.sign_ins import issue_link
-
     with connected() as (db, settings):
         link = issue_link(db, settings, name, role)
     if as_json:
@@ -34,8 +34,6 @@ def add(
 @app.command("list")
 def list_(limit: Limit = None, as_json: Json = False) -> None:
     """List the sign-ins."""
-    from sendtrail.domain.access.sign_ins import list_sign_ins
-
     columns = ["name", "role", "created_at", "last_used_at"]
     with connected() as (db, _):
         empty = "There is none yet. `sign-ins add` makes one."
@@ -47,8 +45,6 @@ def list_(limit: Limit = None, as_json: Json = False) -> None:
 @app.command()
 def revoke(name: str, as_json: Json = False) -> None:
     """End a sign-in, with its links and its open sessions."""
-    from sendtrail.domain.access import sign_ins
-
     with connected() as (db, _):
         sign_ins.revoke(db, name)
     if as_json:

@@ -1,17 +1,21 @@
 import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from sendtrail.cli.dispatch import describe_pauses
 from sendtrail.cli.options import Json
 from sendtrail.cli.output import plain, print_columns, print_json, print_table
+from sendtrail.domain.health.checks import check_disks
+from sendtrail.domain.health.findings import Finding, worst_first
+from sendtrail.domain.health.status import deployment_status
 from sendtrail.errors import SendtrailError
-
-if TYPE_CHECKING:
-    from sendtrail.infra.settings import Settings
+from sendtrail.infra.environment import load_settings, stack_hint
+from sendtrail.infra.service import console_url, gateway_url, sender_url
+from sendtrail.infra.settings import Settings
+from sendtrail.local.status import stack_status
 
 _UNPROVABLE = {
     "disabled": "the webhook was disabled",
@@ -28,8 +32,6 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show the deployment's state. Exits with 1 if a health check fails."""
-    from sendtrail.infra.environment import load_settings
-
     settings = load_settings()
     report = _report(settings)
     if show_secrets:
@@ -46,12 +48,6 @@ def status(
 
 
 def _report(settings: "Settings") -> dict[str, Any]:
-    from sendtrail.domain.health.checks import check_disks
-    from sendtrail.domain.health.findings import Finding, worst_first
-    from sendtrail.domain.health.status import deployment_status
-    from sendtrail.infra.environment import stack_hint
-    from sendtrail.infra.service import console_url, gateway_url, sender_url
-    from sendtrail.local.status import stack_status
 
     report: dict[str, Any] = {}
     findings, is_running = [], True

@@ -2,18 +2,19 @@ from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import Json, Limit
 from sendtrail.cli.output import note, plain, print_json, print_listing, progress
+from sendtrail.domain.suppressions.address_file import read_addresses
+from sendtrail.domain.suppressions.address_set import AddressSet
+from sendtrail.domain.suppressions.store import list_suppressions
+from sendtrail.domain.suppressions.suppressing import change_suppressions, typed_addresses
 
-if TYPE_CHECKING:
-    from sendtrail.domain.suppressions.address_set import AddressSet
-
-app = typer.Typer(help="Addresses that are not mailed.", no_args_is_help=True)
+app = typer.Typer()
 
 Addresses = Annotated[list[str], typer.Argument(metavar="ADDRESS...")]
 
@@ -41,9 +42,6 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Suppress every address in a file. If any row is in doubt, none is."""
-    from sendtrail.domain.suppressions.address_file import read_addresses
-    from sendtrail.domain.suppressions.address_set import AddressSet
-
     skipped = 0
 
     def skip(fault: str) -> None:
@@ -78,8 +76,6 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List the suppressed addresses."""
-    from sendtrail.domain.suppressions.store import list_suppressions
-
     with connected() as (db, _):
         fetch = partial(list_suppressions, db, address=address, reason=reason)
         columns = ["address", "reason", "since", "email_id"]
@@ -87,14 +83,12 @@ def list_(
 
 
 def _change_typed(given: list[str], *, suppress: bool, as_json: bool) -> None:
-    from sendtrail.domain.suppressions.suppressing import typed_addresses
 
     with closing(typed_addresses(given, suppress=suppress)) as addresses:
         _change(addresses, suppress=suppress, as_json=as_json)
 
 
 def _change(addresses: "AddressSet", *, suppress: bool, as_json: bool, **more: int) -> None:
-    from sendtrail.domain.suppressions.suppressing import change_suppressions
 
     with connected() as (db, settings):
         done = change_suppressions(db, settings, addresses, suppress=suppress, progress=progress)

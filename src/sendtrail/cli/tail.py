@@ -6,6 +6,9 @@ import typer
 
 from sendtrail.cli.options import Json
 from sendtrail.cli.output import note, plain, print_json
+from sendtrail.domain.routing.tail import Tail
+from sendtrail.infra.environment import load_settings
+from sendtrail.infra.kafka.topics import Topics
 
 
 def tail(
@@ -25,10 +28,6 @@ def tail(
     as_json: Json = False,
 ) -> None:
     """Watch routed events live."""
-    from sendtrail.domain.routing.tail import Tail
-    from sendtrail.infra.environment import load_settings
-    from sendtrail.infra.kafka.topics import Topics
-
     settings = load_settings()
     topics = Topics(settings)
     choices = {topics.unrouted: unrouted, topics.dead: dead}

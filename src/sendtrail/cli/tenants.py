@@ -1,6 +1,6 @@
 from dataclasses import asdict
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,11 +9,19 @@ from sendtrail.cli.deleting import confirm_deletion
 from sendtrail.cli.options import DeleteData, FormatChoice, Json, Limit, Yes, time_option
 from sendtrail.cli.output import note, plain, print_json, print_listing
 from sendtrail.cli.replay import carry_out
+from sendtrail.domain.routing.replay import plan_replay
+from sendtrail.domain.routing.replay_store import Selection
+from sendtrail.infra.kafka.topics import Topics
+from sendtrail.operations.tenants import (
+    Handover,
+    add_tenant,
+    disown_domain,
+    list_tenants,
+    remove_tenant,
+    rotate_tenant,
+)
 
-if TYPE_CHECKING:
-    from sendtrail.operations.tenants import Handover
-
-app = typer.Typer(help="Tenants, their topics and their accounts.", no_args_is_help=True)
+app = typer.Typer()
 
 Name = Annotated[str, typer.Argument(help="The value of the tenant's tag.")]
 AsOf = Annotated[datetime | None, time_option("After a restore, when its domains had changed")]
@@ -40,11 +48,6 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Make a tenant's topic and account, and print its settings."""
-    from sendtrail.domain.routing.replay import plan_replay
-    from sendtrail.domain.routing.replay_store import Selection
-    from sendtrail.infra.kafka.topics import Topics
-    from sendtrail.operations.tenants import add_tenant
-
     with connected() as (db, settings):
         if rebuild:
             topic = Topics(settings).of_tenant(name)
@@ -67,8 +70,6 @@ def add(
 @app.command("list")
 def list_(limit: Limit = None, as_json: Json = False) -> None:
     """List the tenants, those that came on sight included."""
-    from sendtrail.operations.tenants import list_tenants
-
     with connected() as (db, settings):
         rows = [asdict(tenant) for tenant in list_tenants(db, settings)]
     columns = ["name", "format", "domains", "account", "removed"]
@@ -79,8 +80,6 @@ def list_(limit: Limit = None, as_json: Json = False) -> None:
 @app.command()
 def rotate(name: Name, as_json: Json = False) -> None:
     """Replace a tenant's account, cutting off the old one's connections."""
-    from sendtrail.operations.tenants import rotate_tenant
-
     with connected() as (db, settings):
         _print_handover(rotate_tenant(db, settings, name), as_json=as_json)
 
@@ -94,9 +93,6 @@ def remove(
     as_json: Json = False,
 ) -> None:
     """Cut a tenant off, cancel its waiting mail, and route nothing more to it."""
-    from sendtrail.infra.kafka.topics import Topics
-    from sendtrail.operations.tenants import remove_tenant
-
     with connected() as (db, settings):
         if delete_data:
             topic = Topics(settings).of_tenant(name)
@@ -116,8 +112,6 @@ def remove(
 @app.command()
 def disown(name: Name, domain: str, as_of: AsOf = None) -> None:
     """End a tenant's ownership of a domain, for events received from now on."""
-    from sendtrail.operations.tenants import disown_domain
-
     with connected() as (db, _):
         disown_domain(db, name, domain, as_of)
 

@@ -1,23 +1,20 @@
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from sendtrail.cli.milestones import Milestones
 from sendtrail.cli.output import note, print_columns
+from sendtrail.cli.setup import InstallYes
+from sendtrail.domain.access.sign_ins import issue_link
+from sendtrail.domain.health.services import SERVICES
+from sendtrail.infra.database import connect
+from sendtrail.infra.environment import given_variables
 from sendtrail.infra.invocation import command
-
-if TYPE_CHECKING:
-    from sendtrail.local.stack import Stack
-
-Yes = Annotated[bool, typer.Option("--yes", help="Install missing system packages without asking.")]
-
-
-def setup(yes: Yes = False) -> None:
-    """Install what `up` needs, without starting it."""
-    from sendtrail.local.servers import install
-
-    install(assume_yes=yes)
+from sendtrail.infra.service import on_stop_signals, sender_url, webhook_url
+from sendtrail.local.first_try import sample_request
+from sendtrail.local.stack import Stack, running_stack
 
 
 def up(
@@ -29,13 +26,9 @@ def up(
             help="The gateway's port, 8700 by default; the others follow it. 0 picks free ones.",
         ),
     ] = None,
-    yes: Yes = False,
+    yes: InstallYes = False,
 ) -> None:
     """Run everything on this machine, on loopback, until Ctrl-C."""
-    from sendtrail.cli.milestones import Milestones
-    from sendtrail.infra.environment import given_variables
-    from sendtrail.local.stack import running_stack
-
     _interrupt_once()
     with (
         suppress(KeyboardInterrupt),
@@ -51,8 +44,6 @@ def up(
 
 def _interrupt_once() -> None:
     """Make the first stop signal interrupt, at any step, and let none cut the draining short."""
-    from sendtrail.infra.service import on_stop_signals
-
     interrupted = False
 
     def interrupt(*_: object) -> None:
@@ -65,11 +56,6 @@ def _interrupt_once() -> None:
 
 
 def _welcome(stack: "Stack") -> None:
-    from sendtrail.domain.access.sign_ins import issue_link
-    from sendtrail.domain.health.services import SERVICES
-    from sendtrail.infra.database import connect
-    from sendtrail.infra.service import sender_url, webhook_url
-    from sendtrail.local.first_try import sample_request
 
     settings = stack.settings
     if settings.mode == "sandbox":

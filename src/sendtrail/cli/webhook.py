@@ -5,8 +5,12 @@ import typer
 
 from sendtrail.cli.options import Json, Limit
 from sendtrail.cli.output import note, plain, print_json, print_listing
+from sendtrail.domain.recovery.subscription import connect_to_resend, our_webhook, sync_webhook
+from sendtrail.infra.environment import load_settings
+from sendtrail.infra.settings import WEBHOOK_SECRET
+from sendtrail.resend.webhooks import list_webhooks
 
-app = typer.Typer(help="Our webhook at Resend.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()
@@ -19,10 +23,6 @@ def sync(
     as_json: Json = False,
 ) -> None:
     """Create or mend the webhook. A secret that we do not hold yet is printed as a setting."""
-    from sendtrail.domain.recovery.subscription import sync_webhook
-    from sendtrail.infra.environment import load_settings
-    from sendtrail.infra.settings import WEBHOOK_SECRET
-
     synced = sync_webhook(load_settings(), url, webhook_id, dry_run=dry_run)
     if as_json:
         print_json(asdict(synced) | {"dry_run": dry_run})
@@ -47,10 +47,6 @@ def sync(
 @app.command("list")
 def list_(limit: Limit = None, as_json: Json = False) -> None:
     """List the account's webhooks, and say which is ours."""
-    from sendtrail.domain.recovery.subscription import connect_to_resend, our_webhook
-    from sendtrail.infra.environment import load_settings
-    from sendtrail.resend.webhooks import list_webhooks
-
     settings = load_settings()
     with connect_to_resend(settings) as resend:
         ours, webhooks = our_webhook(resend, settings), list_webhooks(resend)

@@ -1,7 +1,8 @@
 """Connections to Postgres. They keep no session state, so that a pooler can sit in between."""
 
+import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any, TypeAlias, cast
 
@@ -11,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from pydantic import SecretStr
 
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.environment import stack_hint
 from sendtrail.infra.invocation import command
 from sendtrail.infra.settings import Settings
@@ -73,6 +74,36 @@ def transaction(db: Database, *, durable: bool = False) -> Iterator[None]:
             + ("SET LOCAL synchronous_commit = on" if durable else "")
         )
         yield
+
+
+@contextmanager
+def time_limit(db: Database, seconds: float) -> Iterator[None]:
+    """Cancel the connection's queries once the time is up.
+
+    The server's `statement_timeout` would be session state, or hold for only one transaction.
+    """
+    finished, expired = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        wait = seconds
+        while not finished.wait(wait):
+            expired.set()
+            with suppress(psycopg.Error):
+                db.cancel_safe(timeout=5)
+            wait = 0.5
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    except psycopg.errors.QueryCanceled:
+        if not expired.is_set():
+            raise
+        advice = "Narrow it down, such as by time or tenant, or try again."
+        raise RefusedError("timeout", f"That took over {seconds:g} s. {advice}") from None
+    finally:
+        finished.set()
+        watcher.join()  # A late cancellation must not hit the connection's next user.
 
 
 def database_time(db: Database) -> datetime:

@@ -96,6 +96,7 @@ class Settings(BaseModel):
 
     format: Annotated[Format, BeforeValidator(str.lower)] = "avro"
     tenant_tag: str = Field("tenant_id", pattern=r"^[A-Za-z0-9_-]{1,256}$")
+    default_tenant: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]{1,256}$")
     max_tenants: int = Field(1000, ge=0)
     dedupe_ttl: Duration = timedelta(days=45)
     gap_slo: Duration = timedelta(minutes=15)

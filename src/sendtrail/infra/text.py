@@ -10,6 +10,7 @@ MAX_ADDRESSES = 200  # Resend allows 50 recipients
 _MARK = "\N{REPLACEMENT CHARACTER}"
 # Postgres refuses NUL, and UTF-8 has no surrogates. The mark is listed too, so that no text that
 # is left alone can equal one that was altered.
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _UNFIT = re.compile(f"[\0\ud800-\udfff{_MARK}]")
 # What Unicode says to draw as nothing, and so comes along unnoticed when an address is copied.
 INVISIBLE = re.compile(
@@ -83,3 +84,12 @@ def _punycode(domain: str) -> str:
 
 def is_loopback(host: str | None) -> bool:
     return host in ("127.0.0.1", "::1", "localhost")
+
+
+def is_text(value: object) -> bool:
+    """Whether Postgres takes every text in the value: it has no NUL and no lone surrogate."""
+    if isinstance(value, str):
+        return not _NOT_TEXT.search(value)
+    if isinstance(value, dict):
+        return all(map(is_text, value.items()))
+    return not isinstance(value, list | tuple) or all(map(is_text, value))

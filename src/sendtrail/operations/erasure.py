@@ -8,6 +8,7 @@ from sendtrail.domain.archive import retention as retention
 from sendtrail.domain.erasure.store import note_erasure
 from sendtrail.domain.events.addresses import is_mailbox
 from sendtrail.domain.gaps.store import erase_recipient
+from sendtrail.domain.jobs.runner import Work
 from sendtrail.domain.routing.rules import changing_rules
 from sendtrail.domain.sending import messages
 from sendtrail.domain.sending import retention as message_log
@@ -62,3 +63,6 @@ def erase(db: Database, plan: Plan) -> Erased:
     message_log.pseudonymize_keys_naming(db, address)
     activity.erase_address(db, address)
     return Erased(removed, redacted, erase_recipient(db, address), removed_messages, in_flight)
+
+
+JOBS: dict[str, Work] = {}

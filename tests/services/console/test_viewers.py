@@ -10,6 +10,7 @@ from sendtrail.domain.events.model import read_event
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import connect
 from sendtrail.operations.masking import mask
+from sendtrail_console.app import _caller
 from sendtrail_console.context import RequestContext
 from sendtrail_console.pages import search
 from sendtrail_console.rendering import render
@@ -68,9 +69,16 @@ def test_a_viewer_neither_sees_a_code_nor_finds_it_by_searching(installed):
     )
 
     def page(role, view, **fields):
-        visit = RequestContext(db, settings, sign_ins.Person("vi", role), "/", fields)
-        shown = view(visit)
-        return render(shown.template, shown.values | {"visit": visit})
+        context = RequestContext(
+            db,
+            settings,
+            _caller(person := sign_ins.Person("vi", role)),
+            person=person,
+            path="/",
+            fields=fields,
+        )
+        shown = view(context)
+        return render(shown.template, shown.values | {"context": context})
 
     lists = [
         (search.events, {}),

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import sendtrail
-from sendtrail.domain.sending.refusals import STATUSES
+from sendtrail.errors import SEND_STATUSES
 from tests.support.receiver import receiving
 from tests.support.sender import VARIABLES, unique
 
@@ -85,7 +85,7 @@ def test_it_retries_nothing_else_and_gives_up_in_the_end(status):
 def test_the_openapi_file_is_served_and_lists_every_error_code(shared):
     described = yaml.safe_load(shared.http.get("/openapi.yaml").text)
     assert described["components"]["schemas"]["Error"]["properties"]["code"]["enum"] == list(
-        STATUSES
+        SEND_STATUSES
     )
 
 

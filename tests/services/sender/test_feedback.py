@@ -11,10 +11,10 @@ from sendtrail.domain.events.model import read_event
 from sendtrail.domain.events.tags import KEY_TAG, check_tag_text
 from sendtrail.domain.sending import messages
 from sendtrail.domain.sending.domains import DomainBook
-from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.domain.sending.sends import Send, find_sends, pseudonymize_keys
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants.tenancy import Tenancy
+from sendtrail.errors import RefusedError
 from tests.services.sender.stores import FINGERPRINT
 from tests.services.sender.test_holding_back import upgrade
 from tests.support.webhooks import email_body, raw_event

@@ -6,9 +6,8 @@ import pytest
 
 from sendtrail.domain.journeys.journey import read_journey
 from sendtrail.domain.journeys.templates import check_template, render, template_variables
-from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.domain.suppressions.address_file import read_addresses
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 
 JOURNEY = """
 id = "password-reset"

@@ -14,8 +14,7 @@ from sendtrail.domain.journeys.rendering import (
     render_within_bounds,
 )
 from sendtrail.domain.journeys.senders import finish_mailbox
-from sendtrail.domain.sending.refusals import RefusedError
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 
 CSS = "<style>@media (max-width:480px){#hero{width:100%}}</style>"
 DOUBLING = "{% set a0 = a %}" + "".join(

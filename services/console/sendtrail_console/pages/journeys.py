@@ -9,8 +9,7 @@ from sendtrail.domain.journeys.journey import Journey, parse_journey
 from sendtrail.domain.journeys.rendering import render_within_bounds
 from sendtrail.domain.journeys.store import LOCK_REASONS, Stored, apply_journey, stored_journeys
 from sendtrail.domain.journeys.templates import Parts
-from sendtrail.domain.sending.refusals import RefusedError
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.operations.search import parse_tags
 from sendtrail_console.context import Done, MissingError, Page, RequestContext, Routes, url
 

@@ -4,16 +4,14 @@ import hashlib
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
+from sendtrail.domain.access.scopes import SCOPES, SENDING_SCOPES, Scope, allows
 from sendtrail.domain.events.tags import check_tag_text
-from sendtrail.domain.sending.refusals import RefusedError
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.database import Database, Row, select_matching
 
 KeyMode = Literal["live", "test"]
-Scope = Literal["email:send", "email:read"]
-SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,7 @@ class ApiKey:
     id: str
     mode: KeyMode
     tenant: str | None
-    scopes: list[str]
+    scopes: Sequence[str]
 
 
 def digest_of(secret: str) -> bytes:
@@ -34,13 +32,13 @@ def create_key(
     mode: KeyMode,
     *,
     tenant: str | None = None,
-    scopes: Sequence[str] = SCOPES,
+    scopes: Sequence[str] = SENDING_SCOPES,
     name: str | None = None,
     secret: str | None = None,
 ) -> tuple[ApiKey, str]:
     """Return the key, and the secret that cannot be had again."""
     if unknown := [scope for scope in scopes if scope not in SCOPES]:
-        raise SendtrailError(f"There is no scope {unknown[0]!r}, only {' and '.join(SCOPES)}.")
+        raise SendtrailError(f"There is no scope {unknown[0]!r}, only {', '.join(SCOPES)}.")
     try:
         check_tag_text("-" if tenant is None else tenant, "A tenant's name")
     except ValueError as error:
@@ -69,7 +67,7 @@ def find_keys(db: Database, digests: Iterable[bytes]) -> dict[bytes, ApiKey]:
 def authorise(key: ApiKey | None, scope: Scope) -> ApiKey:
     if not key:
         raise RefusedError("unauthorized", "The API key is wrong or revoked.")
-    if scope not in key.scopes:
+    if not allows(key.scopes, scope):
         raise RefusedError("forbidden", f"The API key lacks the scope {scope}.")
     return key
 

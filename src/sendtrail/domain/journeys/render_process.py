@@ -15,7 +15,7 @@ from typing import Any, NoReturn, cast
 import psutil
 
 from sendtrail.domain.journeys.templates import Part, Parts, check_template, compile_all, render_all
-from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.errors import RefusedError
 
 _RENDER_SECONDS, _COMPILE_SECONDS = 0.5, 3  # of CPU time, so that a busy machine refuses nothing
 _MOST_BYTES = 192 * 1024 * 1024

@@ -23,7 +23,7 @@ from sendtrail.domain.journeys.templates import (
     parse,
     render_all,
 )
-from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.errors import RefusedError
 
 _COMPILE_SECONDS, _IN_PLACE_SECONDS = 0.1, 0.002
 _MOST_SOURCE, _MOST_CODE = 200_000, 4000  # characters; more would be slow to compile

@@ -9,7 +9,7 @@ from typing import Literal
 
 from sendtrail.domain.events.addresses import domain_of, sendable
 from sendtrail.domain.journeys.templates import Part, Parts
-from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.errors import RefusedError
 
 Header = Literal["from", "reply_to"]
 _NAME_OF: dict[Header, Part] = {"from": "from name", "reply_to": "reply_to name"}

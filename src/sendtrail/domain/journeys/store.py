@@ -14,10 +14,9 @@ from sendtrail.domain.events.tags import check_tags
 from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.routing.rules import changing_rules
 from sendtrail.domain.sending import messages
-from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.tenancy import Tenancy
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
 

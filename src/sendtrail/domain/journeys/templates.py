@@ -16,7 +16,7 @@ from jinja2.utils import pass_context
 
 from sendtrail.domain.journeys.markup import as_jinja
 from sendtrail.domain.journeys.optional import Absent, Null, passing_absence_on
-from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.errors import RefusedError
 
 Part = Literal["subject", "html", "text", "from", "from name", "reply_to", "reply_to name"]
 Parts = dict[Part, str]  # either as templates, or rendered

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sendtrail.domain.sending.refusals import RefusedError
+from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database
 from sendtrail.infra.text import normal_domain, storable
 

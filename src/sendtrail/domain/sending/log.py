@@ -10,9 +10,8 @@ import msgspec
 
 from sendtrail.domain.access import keys
 from sendtrail.domain.sending import messages, obstacles, restoring
-from sendtrail.domain.sending.refusals import RefusedError
 from sendtrail.domain.sending.states import State
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.database import Database, Row, fill_in_matching, select_matching, transaction
 from sendtrail.infra.text import normal_address
 

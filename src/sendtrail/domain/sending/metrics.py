@@ -1,6 +1,6 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from sendtrail.domain.sending.refusals import STATUSES
+from sendtrail.errors import SEND_STATUSES
 
 # Of its own, so that a process that only borrows a store does not expose these.
 REGISTRY = CollectorRegistry()
@@ -15,7 +15,7 @@ REQUESTS = _counters(
     "requests",
     "Requests to the API.",
     "outcome",
-    "queued duplicate suppressed read " + " ".join(STATUSES),
+    "queued duplicate suppressed read " + " ".join(SEND_STATUSES),
 )
 TRIES = _counters(
     "tries",

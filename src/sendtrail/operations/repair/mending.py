@@ -23,7 +23,8 @@ from sendtrail.operations.repair.reach import read_reaches
 _PAGE_EVENTS = 10_000
 _ROUTED = """
     SELECT claimed, to_timestamp(milliseconds / 1000.0)
-    FROM written, LATERAL (VALUES (event_id), (dedupe_key)) AS ids (claimed) WHERE claimed IS NOT NULL
+    FROM written, LATERAL (VALUES (event_id), (dedupe_key)) AS ids (claimed)
+    WHERE claimed IS NOT NULL
 """
 _FILLED = """
     SELECT event_id, filled_tenant FROM written JOIN sendtrail.events USING (event_id)

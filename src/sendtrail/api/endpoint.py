@@ -1,0 +1,44 @@
+"""A method and a path that lead to an operation."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, get_type_hints
+
+from sendtrail.operations.operation import Operation, Request
+
+PREFIX = "/api/v1"
+
+# Calls an operation as the request's caller, on a thread that has a database connection.
+Call: TypeAlias = Callable[[Operation[Any, Any], Request], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """The names in the path are fields of the operation's request. The other fields come from
+    the query for GET and DELETE, and otherwise from a JSON body."""
+
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+    path: str
+    operation: Operation[Any, Any]
+    status: int = 200
+    # For an endpoint that does more than call its operation once, as a long poll does.
+    serve: Callable[[Call, Any], Awaitable[Any]] | None = None
+
+    @cached_property
+    def request_type(self) -> type[Request]:
+        kind: type[Request] = get_type_hints(self.operation.function)["request"]
+        return kind
+
+    @cached_property
+    def result_type(self) -> Any:
+        return get_type_hints(self.operation.function)["return"]
+
+    @property
+    def path_fields(self) -> list[str]:
+        return re.findall(r"{(\w+)}", self.path)
+
+    @property
+    def has_body(self) -> bool:
+        return self.method not in ("GET", "DELETE")

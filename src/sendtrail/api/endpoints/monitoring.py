@@ -1,0 +1,3 @@
+from sendtrail.api.endpoint import Endpoint
+
+ENDPOINTS: list[Endpoint] = []

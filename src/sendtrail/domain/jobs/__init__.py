@@ -1,0 +1,1 @@
+"""Long work that is stored in Postgres, with its progress."""

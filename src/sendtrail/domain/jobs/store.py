@@ -1,0 +1,169 @@
+"""The store of jobs: long work that outlives the process that began it."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+import msgspec
+
+from sendtrail.domain.tenants.reach import Reach, tenant_of
+from sendtrail.infra.database import Database, select_matching
+from sendtrail.infra.text import storable
+
+State = Literal["running", "done", "failed", "canceled"]
+LEASE = timedelta(seconds=45)  # A step of a job must take less.
+_KEPT = timedelta(days=30)
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    kind: str
+    tenant: str | None
+    started_by: str
+    state: State
+    total: int | None  # None until it has been counted
+    done: int
+    result: dict[str, Any]
+    error: str | None  # why it failed, or why its last step is being tried again
+    created_at: datetime
+    updated_at: datetime
+    ended_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a job reports after each step. It is resumed from its last checkpoint."""
+
+    done: int
+    total: int | None
+    checkpoint: Any = None
+    result: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Lease:
+    job: Job
+    token: str
+    arguments: Any
+    checkpoint: Any
+    failures: int  # in a row
+
+
+_COLUMNS = ", ".join(field.name for field in fields(Job))
+_HELD = "id = %(id)s AND lease = %(token)s AND state = 'running'"
+
+
+def add(
+    db: Database,
+    kind: str,
+    arguments: object,
+    *,
+    tenant: str | None,
+    started_by: str,
+    total: int | None = None,
+) -> Job:
+    query = f"""
+        INSERT INTO sendtrail.jobs (id, kind, tenant, started_by, total, arguments)
+        VALUES (%s, %s, %s, %s, %s, %s::jsonb) RETURNING {_COLUMNS}
+    """
+    job_id = f"job_{secrets.token_hex(8)}"
+    [row] = db.execute(query, [job_id, kind, tenant, started_by, total, _json(arguments)])
+    return Job(*row)
+
+
+def list_jobs(
+    db: Database,
+    limit: int | None,
+    reach: Reach,
+    *,
+    job_id: str | None = None,
+    kind: str | None = None,
+    state: State | None = None,
+    before: tuple[datetime, str] | None = None,
+) -> Iterator[Job]:
+    query = f"""
+        SELECT {_COLUMNS} FROM sendtrail.jobs WHERE {{matching}} ORDER BY created_at DESC, id DESC
+    """
+    conditions = {
+        "tenant = %s": tenant_of(reach),
+        "id = %s": job_id,
+        "kind = %s": kind,
+        "state = %s": state,
+        "(created_at, id) < (%s, %s)": before,
+    }
+    return (Job(**row) for row in select_matching(db, query, conditions, limit))
+
+
+def lease(db: Database, job_id: str | None = None) -> Lease | None:
+    """Take this job, or the one that has waited longest, unless another process has it."""
+    query = f"""
+        UPDATE sendtrail.jobs SET lease = %(token)s, due_at = now() + %(lease)s
+        WHERE id = (SELECT id FROM sendtrail.jobs
+                    WHERE state = 'running' AND due_at <= now() AND id = coalesce(%(id)s, id)
+                    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+        RETURNING arguments, checkpoint, failures, {_COLUMNS}
+    """
+    token = secrets.token_hex(8)
+    row = db.execute(query, {"token": token, "lease": LEASE, "id": job_id}).fetchone()
+    return Lease(Job(*row[3:]), token, *row[:3]) if row else None
+
+
+def record(db: Database, held: Lease, progress: Progress) -> bool:
+    """Renew the lease too. Return False if the job was canceled, or is another's by now."""
+    changes = """
+        done = %(done)s, total = %(total)s, checkpoint = %(checkpoint)s::jsonb,
+        result = result || %(result)s::jsonb, failures = 0, error = NULL, due_at = now() + %(lease)s
+    """
+    return _update(
+        db,
+        held,
+        changes,
+        done=progress.done,
+        total=progress.total,
+        checkpoint=_json(progress.checkpoint),
+        result=_json(progress.result or {}),
+        lease=LEASE,
+    )
+
+
+def release(db: Database, held: Lease) -> None:
+    _update(db, held, "lease = NULL, due_at = now()")
+
+
+def retry_later(db: Database, held: Lease, error: str, seconds: float) -> None:
+    changes = "lease = NULL, due_at = now() + %(pause)s, failures = failures + 1, error = %(error)s"
+    _update(db, held, changes, pause=timedelta(seconds=seconds), error=storable(error, 2000))
+
+
+def end(db: Database, held: Lease, error: str | None = None) -> None:
+    state = "failed" if error else "done"
+    changes = f"state = %(state)s, error = %(error)s, {_ENDED}"
+    _update(db, held, changes, state=state, error=error and storable(error, 2000))
+
+
+def cancel(db: Database, job_id: str) -> bool:
+    query = f"""
+        UPDATE sendtrail.jobs SET state = 'canceled', updated_at = now(), {_ENDED}
+        WHERE id = %s AND state = 'running'
+    """
+    return db.execute(query, [job_id]).rowcount > 0
+
+
+def delete_old(db: Database) -> None:
+    db.execute("DELETE FROM sendtrail.jobs WHERE ended_at < now() - %s", [_KEPT])
+
+
+# The arguments and the checkpoint can name a person.
+_ENDED = "ended_at = now(), lease = NULL, arguments = NULL, checkpoint = NULL"
+
+
+def _update(db: Database, held: Lease, changes: str, **values: object) -> bool:
+    query = f"UPDATE sendtrail.jobs SET updated_at = now(), {changes} WHERE {_HELD}"
+    return db.execute(query, values | {"id": held.job.id, "token": held.token}).rowcount > 0
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,117 @@
+"""What every operation has in common, whether the command, the API or the console calls it.
+
+An operation is a function of a `Context` and a `Request`. It returns a dataclass, or raises a
+`RefusedError`. Any other `SendtrailError` means that a server failed, and a retry may work.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Generic, Protocol, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
+
+from sendtrail.domain.access import activity
+from sendtrail.domain.access.scopes import Scope
+from sendtrail.domain.tenants.reach import ALL_TENANTS
+from sendtrail.errors import RefusedError, SendtrailError
+from sendtrail.infra.database import time_limit
+from sendtrail.infra.durations import parse_time
+from sendtrail.infra.text import is_text
+from sendtrail.operations.caller import Context
+
+Time = Annotated[datetime, BeforeValidator(lambda v: parse_time(v) if isinstance(v, str) else v)]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def parse(cls, fields: Mapping[str, object]) -> Self:
+        """Check what a front has read. A field that is None counts as not given."""
+        try:
+            return cls.model_validate({n: v for n, v in fields.items() if v is not None})
+        except ValidationError as invalid:
+            raise _refusal(invalid) from None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_storable(cls, value: object) -> object:
+        if not is_text(value):
+            raise ValueError("it holds a character that is not text")
+        return value
+
+
+class Outcome(Protocol):
+    def summary(self) -> str:
+        """Say what happened, with the numbers and no secret, for people and the activity log."""
+
+
+_Request = TypeVar("_Request", bound=Request)
+_Result = TypeVar("_Result")
+_Outcome = TypeVar("_Outcome", bound=Outcome)
+
+
+@dataclass(frozen=True)
+class Operation(Generic[_Request, _Result]):
+    function: Callable[[Context, _Request], _Result]
+    scope: Scope
+    # Whether a caller that is bound to a tenant may ask. The function then keeps to its reach.
+    for_tenants: bool
+    action: str | None = None  # what the activity log calls a change
+
+    def __call__(self, context: Context, request: _Request) -> _Result:
+        context.caller.require(self.scope)
+        if not (self.for_tenants or context.caller.reach is ALL_TENANTS):
+            raise RefusedError("forbidden", "A key that is bound to a tenant cannot do this.")
+        if not self.action:
+            return self._run(context, request)
+        # Written first, so that a change leaves a trace even if its process dies.
+        entry = activity.begin(context.db, context.caller.name, self.action)
+        context.activity_ids.append(entry)
+        try:
+            result: Any = self._run(context, request)
+        except SendtrailError as error:
+            verdict = "Refused" if isinstance(error, RefusedError) else "Failed"
+            activity.conclude(context.db, entry, f"{verdict}: {error}")
+            raise
+        activity.conclude(context.db, entry, result.summary())
+        return result  # type: ignore[no-any-return]
+
+    def _run(self, context: Context, request: _Request) -> _Result:
+        with time_limit(context.db, context.time_limit):
+            return self.function(context, request)
+
+
+def query(
+    scope: Scope, *, for_tenants: bool = False
+) -> Callable[[Callable[[Context, _Request], _Result]], Operation[_Request, _Result]]:
+    """Make an operation that changes nothing."""
+    return lambda function: Operation(function, scope, for_tenants)
+
+
+def change(
+    scope: Scope, action: str, *, for_tenants: bool = False
+) -> Callable[[Callable[[Context, _Request], _Outcome]], Operation[_Request, _Outcome]]:
+    """Make an operation that is written to the activity log."""
+    return lambda function: Operation(function, scope, for_tenants, action)
+
+
+def _refusal(invalid: ValidationError) -> RefusedError:
+    problem = invalid.errors()[0]
+    cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    if not problem["loc"]:
+        return RefusedError("invalid_request", f"{cause}.")
+    field = str(problem["loc"][0])[:100].encode(errors="replace").decode()
+    message = (
+        {
+            "missing": f"`{field}` is required.",
+            "extra_forbidden": f"There is no field `{field}`.",
+        }.get(problem["type"])
+        if len(problem["loc"]) == 1
+        else None
+    )
+    message = message or f"`{field}` is not valid: {cause[:1].lower()}{cause[1:500]}."
+    return RefusedError("invalid_request", message, field=field)

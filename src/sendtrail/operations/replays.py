@@ -1,0 +1,3 @@
+from sendtrail.domain.jobs.runner import Work
+
+JOBS: dict[str, Work] = {}
