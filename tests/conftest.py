@@ -38,6 +38,16 @@ def pytest_configure(config):
         config.add_cleanup(lambda: stop_leftovers(Path(folder)))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a module's fixture go to one worker, which then makes it only once."""
+    for item in items:
+        definitions = (found[-1] for found in item._fixtureinfo.name2fixturedefs.values())
+        shares = any(definition.scope == "module" for definition in definitions)
+        if shares and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
+
+
 def pytest_runtest_setup(item):
     if item.config.getoption("--containers") and item.get_closest_marker("accounts"):
         pytest.skip("the container's broker has no accounts")

@@ -33,6 +33,7 @@ from sendtrail.local.process import Program
 from sendtrail.local.supervisor import Supervisor, read_roster
 from sendtrail.operations.init import initialise
 from tests.support.command import run_command
+from tests.support.forking import ForkedCommand
 from tests.support.ports import free_ports
 from tests.support.servers import ensure_template, on_server
 from tests.support.waiting import wait_for
@@ -208,7 +209,7 @@ class Deployment(Observer):
         finally:
             self.on_server(f"ALTER DATABASE {self.name} ALLOW_CONNECTIONS true")
 
-    def start(self, *names, launcher=SENDTRAIL, wait=True, **variables):
+    def start(self, *names, launcher=None, wait=True, **variables):
         """Start services. A name such as `router.2` is a further replica."""
         for name in names:
             service, _, replica = name.partition(".")
@@ -218,8 +219,10 @@ class Deployment(Observer):
                 port = free_ports().gateway
                 environment |= {"SENDTRAIL_INSTANCE_ID": replica, "SENDTRAIL_OPS_PORT": str(port)}
                 self._urls[name] = f"http://127.0.0.1:{port}/metrics"
-            arguments = [*launcher, "run", service]
-            self._supervisor.start(Program(name, arguments, environment | variables))
+            # The gateway's tests measure its memory, which a fork would add to.
+            command = launcher or (SENDTRAIL if service == "gateway" else [])
+            kind = Program if command else ForkedCommand
+            self._supervisor.start(kind(name, [*command, "run", service], environment | variables))
         for name in names if wait else ():
             wait_for(partial(self.is_ready, name))
 
