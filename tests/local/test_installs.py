@@ -13,24 +13,17 @@ import pytest
 
 from sendtrail.local.jars import ensure_jars
 from tests.deploy import image
+from tests.support.installs import ROOT, install
 from tests.support.up import Up
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
 def home():
     with tempfile.TemporaryDirectory() as folder:
         yield Path(folder)
-
-
-def install(home, requirement):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "venv"], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", home / "venv/bin/python", "install", "--quiet"]
-    subprocess.run([*pip, "-c", ROOT / "constraints.txt", requirement], check=True)
-    return [str(home / "venv/bin/sendtrail")]
 
 
 def unpack_sdist(home):

@@ -74,7 +74,8 @@ class Observer:
 
     def records(self, topic):
         """Return a topic's committed records."""
-        return list(scan(self.settings, self.cluster.beginnings([topic])))
+        prompt = {"kafka": self.settings.kafka | {"fetch.wait.max.ms": "10"}}
+        return list(scan(self.settings.model_copy(update=prompt), self.cluster.beginnings([topic])))
 
     def routed_ids(self):
         """Return the event ids on each of the router's topics that has any."""
