@@ -18,7 +18,6 @@ from sendtrail.cli.output import (
     progress,
 )
 from sendtrail.domain.gaps.store import (
-    EVERY_GAP,
     Filter,
     count_gaps,
     dismiss_gaps,
@@ -28,6 +27,7 @@ from sendtrail.domain.gaps.store import (
 )
 from sendtrail.domain.recovery.diagnosis import ask
 from sendtrail.domain.tenants import store as tenants
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.consuming.positions import is_stale, read_watermark
 from sendtrail.infra.database import Database
@@ -63,7 +63,12 @@ def list_(
 ) -> None:
     """List the open gaps, oldest first."""
     with connected() as (db, _):
-        _show(db, Filter(tenant, kind, diagnosis, email_ids, since, until), limit, as_json=as_json)
+        _show(
+            db,
+            Filter(tenant or ALL_TENANTS, kind, diagnosis, email_ids, since, until),
+            limit,
+            as_json=as_json,
+        )
 
 
 @app.command()
@@ -75,7 +80,7 @@ def diagnose(
     as_json: Json = False,
 ) -> None:
     """Ask Resend now whether the mail is stuck or its event is lost, for the oldest gaps."""
-    chosen = Filter(tenant, kind, email_ids=email_ids)
+    chosen = Filter(tenant or ALL_TENANTS, kind, email_ids=email_ids)
     with connected() as (db, settings):
         emails = {gap["email_id"] for gap in list_gaps(db, limit, chosen)}
         with (
@@ -101,7 +106,7 @@ def dismiss(
     as_json: Json = False,
 ) -> None:
     """End gaps that will never close. With no filter it asks first."""
-    asked = Filter(tenant, kind, diagnosis, email_ids, since, until)
+    asked = Filter(tenant or ALL_TENANTS, kind, diagnosis, email_ids, since, until)
     with connected() as (db, _):
         # One that opens while the question stands was not counted, and stays.
         chosen = replace(asked, opened_before=read_watermark(db, "gap-monitor"))
@@ -110,7 +115,7 @@ def dismiss(
         print_counts(counts)
         dismissed = 0
         if counts and not dry_run:
-            confirm("Dismiss every open gap?", assume_yes=yes or asked != EVERY_GAP)
+            confirm("Dismiss every open gap?", assume_yes=yes or asked != Filter(ALL_TENANTS))
             dismissed = dismiss_gaps(db, chosen)
     if as_json:
         print_json({"gaps": sum(counts.values()), "by_kind": counts, "dismissed": dismissed})

@@ -1,6 +1,7 @@
 """The gap rules, on the real database, with the times of receipt and the watermark given."""
 
 from contextlib import closing
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from sendtrail.domain.events.model import read_event
 from sendtrail.domain.gaps import store
 from sendtrail.domain.gaps.deliveries import deliveries_in
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.consuming.positions import raise_watermark
 from sendtrail.infra.database import connect
@@ -45,10 +47,10 @@ class Monitor:
 
     def rows(self, at):
         raise_watermark(self._db, "gap-monitor", minute(at))
-        untidied = list(store.list_gaps(self._db))
+        untidied = list(store.find_gaps(self._db, None, store.Filter(ALL_TENANTS)))
         store.tidy(self._db)
-        assert list(store.list_gaps(self._db)) == untidied
-        return untidied
+        assert list(store.find_gaps(self._db, None, store.Filter(ALL_TENANTS))) == untidied
+        return list(map(asdict, untidied))
 
     def gaps(self, at=SLO + 1):
         return [(gap["kind"], gap["recipient"]) for gap in self.rows(at)]

@@ -15,7 +15,7 @@ from sendtrail_console.context import Done, Page, RequestContext, Routes, one_pa
 routes = Routes()
 
 _FILTERS = ("tenant", "kind", "diagnosis")
-_DIAGNOSES = ("event_lost", "mail_stuck", "canceled", "not_found", "unclear")
+_DIAGNOSES = get_args(store.Diagnosis)
 # A send's own event may be older than the wait that we know of.
 _LOOK_BACK = timedelta(hours=1)
 
@@ -77,7 +77,7 @@ def unrouted(context: RequestContext) -> Page:
 def _filter(context: RequestContext) -> store.Filter:
     email_id = context.text("email_id")
     return store.Filter(
-        context.text("tenant"),
+        context.caller.narrow(context.text("tenant")),
         context.choice("kind", get_args(store.Kind)),
         context.choice("diagnosis", _DIAGNOSES),
         [email_id] if email_id else None,

@@ -1,13 +1,14 @@
 """The store of deliveries. The view `sendtrail.gaps` says which of them are gaps."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from typing import Literal, get_args
 
 import msgspec
 
 from sendtrail.domain.gaps.deliveries import Delivery
+from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
 from sendtrail.infra.database import (
     Database,
     Row,
@@ -18,6 +19,7 @@ from sendtrail.infra.database import (
 )
 
 Kind = Literal["no_outcome", "no_sent", "delayed"]
+Diagnosis = Literal["event_lost", "mail_stuck", "canceled", "not_found", "unclear"]
 _UPKEEP_LIMIT = 20_000
 
 _COLUMNS = "tenant, email_created_at, sent_at, delayed_at, ended_at, answered_at"
@@ -77,10 +79,28 @@ _NOTE_OWN_SENDS = """
 
 
 @dataclass(frozen=True)
+class Gap:
+    email_id: str
+    recipient: str
+    tenant: str | None
+    kind: Kind
+    since: datetime
+    opened_at: datetime
+    last_event: str | None  # as Resend has it
+    diagnosis: Diagnosis | None  # None until Resend has been asked
+
+
+@dataclass(frozen=True)
+class Slo:
+    tenant: str | None  # None for the default
+    slo: timedelta
+
+
+@dataclass(frozen=True)
 class Filter:
-    tenant: str | None = None
-    kind: str | None = None
-    diagnosis: str | None = None
+    reach: Reach = ALL_TENANTS
+    kind: Kind | None = None
+    diagnosis: Diagnosis | None = None
     email_ids: list[str] | None = None
     since: datetime | None = None
     until: datetime | None = None
@@ -90,7 +110,7 @@ class Filter:
 
     def conditions(self) -> dict[str, object]:
         return {
-            "tenant = %s": self.tenant,
+            "tenant = %s": tenant_of(self.reach),
             "kind = %s": self.kind,
             "diagnosis = %s": self.diagnosis,
             "email_id = ANY(%s)": self.email_ids,
@@ -100,9 +120,6 @@ class Filter:
             "recipient = %s": self.recipient,
             "(since, email_id, recipient) > (%s, %s, %s)": self.after,
         }
-
-
-EVERY_GAP = Filter()
 
 
 def record(db: Database, deliveries: Sequence[Delivery]) -> None:
@@ -159,13 +176,15 @@ def set_tenant_slo(db: Database, tenant: str, slo: timedelta | None) -> None:
             db.execute(query, [tenant, slo.total_seconds()])
 
 
-def list_slos(db: Database) -> list[Row]:
-    """Return the SLO for all, with no tenant, and then the tenants' own."""
+def read_slos(db: Database, reach: Reach) -> list[Slo]:
+    """Return the default SLO, and then the tenants' own."""
     query = """
-        SELECT NULL AS tenant, slo FROM sendtrail.gap_policy
-        UNION ALL SELECT tenant, slo FROM sendtrail.tenant_slos ORDER BY tenant NULLS FIRST
+        SELECT NULL AS tenant, slo FROM sendtrail.gap_policy UNION ALL
+        SELECT tenant, slo FROM sendtrail.tenant_slos WHERE {matching} ORDER BY tenant NULLS FIRST
     """
-    return list(select_matching(db, query, {}, None))
+    return [
+        Slo(**row) for row in select_matching(db, query, {"tenant = %s": tenant_of(reach)}, None)
+    ]
 
 
 def survey_gaps(db: Database) -> dict[str, tuple[int, timedelta]]:
@@ -179,15 +198,23 @@ def survey_gaps(db: Database) -> dict[str, tuple[int, timedelta]]:
     return {kind: found.get(kind, (0, timedelta())) for kind in get_args(Kind)}
 
 
-def list_gaps(db: Database, limit: int | None = None, chosen: Filter = EVERY_GAP) -> Iterator[Row]:
+def find_gaps(db: Database, limit: int | None, chosen: Filter) -> Iterator[Gap]:
     """Yield the open gaps, oldest first."""
     query = """
         SELECT * FROM sendtrail.diagnosed_gaps WHERE {matching} ORDER BY since, email_id, recipient
     """
-    return select_matching(db, query, chosen.conditions(), limit)
+    return (Gap(**row) for row in select_matching(db, query, chosen.conditions(), limit))
 
 
-def count_gaps(db: Database, chosen: Filter = EVERY_GAP) -> dict[str, int]:
+def list_gaps(db: Database, limit: int | None, chosen: Filter) -> Iterator[Row]:
+    return map(asdict, find_gaps(db, limit, chosen))
+
+
+def list_slos(db: Database) -> list[Row]:
+    return list(map(asdict, read_slos(db, ALL_TENANTS)))
+
+
+def count_gaps(db: Database, chosen: Filter) -> dict[str, int]:
     query = "SELECT kind, count(*) FROM sendtrail.diagnosed_gaps WHERE {matching} GROUP BY kind"
     with transaction(db):
         counted = db.execute(*fill_in_matching(query, chosen.conditions())).fetchall()

@@ -21,6 +21,7 @@ from sendtrail.domain.recovery.probing import read_probe
 from sendtrail.domain.recovery.webhook_check import read_webhook_check
 from sendtrail.domain.routing import unrouted_events as unrouted_events
 from sendtrail.domain.sending.backlog import Backlog, read_backlog
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.infra.consuming.positions import is_stale, read_halt_reason, read_watermark
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.disks import STORES, Disk, measure_disks
@@ -65,7 +66,10 @@ class Health:
 def assess(db: Database, settings: Settings, tenant: str | None = None) -> Health:
     """The tenant narrows down only the gaps; all else concerns everyone."""
     completeness, backlog = read_completeness(db), read_backlog(db)
-    gaps, arrived_at = gap_store.count_gaps(db, gap_store.Filter(tenant)), last_arrival(db)
+    gaps, arrived_at = (
+        gap_store.count_gaps(db, gap_store.Filter(tenant or ALL_TENANTS)),
+        last_arrival(db),
+    )
     findings = [
         *_consumers(db, settings),
         *_webhook(db, settings),
