@@ -14,12 +14,12 @@ from sendtrail.domain.sending.domains import DomainBook
 from sendtrail.domain.sending.messages import NewMessage
 from sendtrail.domain.sending.sends import Identity, Send, claim_sends, find_sends
 from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.suppressions.store import own_suppressions
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database, database_time, transaction
 from sendtrail.infra.settings import Settings
 from sendtrail_sender.composing import Composer, Rendered
-from sendtrail_sender.own_suppressions import own_suppressions
 from sendtrail_sender.render_queue import RenderJob
 from sendtrail_sender.request import SendRequest, read_request
 

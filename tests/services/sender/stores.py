@@ -7,9 +7,10 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from sendtrail.domain.events.tags import MESSAGE_TAG
-from sendtrail.domain.sending import log, messages
+from sendtrail.domain.sending import messages, queries
 from sendtrail.domain.sending.sends import Send, claim_sends
 from sendtrail.domain.tenants import store as tenants
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.domain.tenants.store import Tenant
 from sendtrail.infra.consuming.stage import Batch
 from sendtrail_sender.batch_builder import BatchBuilder
@@ -77,11 +78,11 @@ class Stores:
         return batch.message_ids if batch else []
 
     def states(self, ids):
-        found = {row["id"]: (row["state"], row["reason"]) for row in self.listed(ids=ids)}
+        found = {row.id: (row.state, row.reason) for row in self.listed(ids=ids)}
         return [found[message_id] for message_id in ids]
 
-    def listed(self, **filters):
-        return list(log.list_messages(self.db, None, log.Filter(**filters)))
+    def listed(self, reach=ALL_TENANTS, **filters):
+        return list(queries.list_messages(self.db, None, queries.Filter(reach, **filters)))
 
     def hear(self, *events):
         raws = [raw_event(event) if isinstance(event, dict) else event for event in events]

@@ -169,7 +169,7 @@ def test_a_disguised_key_is_still_found_and_its_mail_still_tagged(stores):
     assert find_sends(stores.db, [identity]) == {identity: Send(FINGERPRINT, "queued", ids)}
     [listed] = stores.listed(idempotency_key=IDA)
     [[stored]] = stores.db.execute("SELECT idempotency_key FROM sendtrail.sends")
-    assert (listed["idempotency_key"], IDA in stored, stored.isprintable()) == (
+    assert (listed.idempotency_key, IDA in stored, stored.isprintable()) == (
         stored,
         False,
         False,

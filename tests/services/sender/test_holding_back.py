@@ -10,9 +10,10 @@ from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.migrations import MIGRATIONS
-from sendtrail_console.pages import messages as pages
+from sendtrail.operations.messages import ResolveMessage, resolve_message
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted, Failure
+from tests.support.api import calling
 
 REMOVED = ("canceled", "tenant_removed")
 
@@ -54,7 +55,7 @@ def test_a_removed_tenants_waiting_mail_is_canceled(stores, cancel):
     stores.remove_tenant("acme")
     cancel(stores.db)
     assert stores.states(its + others) == [REMOVED] * 3 + [("queued", None)] * 3
-    assert {row["id"] for row in stores.listed(tenant="acme")} == set(its)
+    assert {row.id for row in stores.listed("acme")} == set(its)
 
 
 @pytest.mark.parametrize("trouble", ["rate_limited", "domain", "rejected"])
@@ -96,11 +97,6 @@ def doomed(stores):
     )
 
 
-class ResendClicked:
-    def __init__(self, db, message_id):
-        self.db, self.required, self.choice = db, lambda _: message_id, lambda *_: "resend"
-
-
 @pytest.mark.parametrize("cause", OBSTACLES)
 def test_a_resend_that_cannot_leave_says_why_and_stays_unknown(stores, cause):
     stuck, free = doomed(stores), stores.queue(state="unknown")
@@ -108,22 +104,22 @@ def test_a_resend_that_cannot_leave_says_why_and_stays_unknown(stores, cause):
     for _ in range(2):
         result = stores.deployment.run("messages", "resolve", "--as", "resend", "--yes")
         assert (result.returncode, cause.encode() in result.stderr) == (1, True)
-    with pytest.raises(SendtrailError, match=cause):
-        pages.resolve(ResendClicked(stores.db, stuck[0]))
+    with calling(stores.deployment) as context, pytest.raises(SendtrailError, match=cause):
+        resolve_message(context, ResolveMessage(id=stuck[0], resolution="resend"))
     assert (stores.next_ids(), stores.states(stuck)) == (free, [("unknown", None)])
-    assert log.resolve(stores.db, log.Filter(stuck), "failed") == 1
+    assert log.resolve_messages(stores.db, stuck, "failed") == (1, None)
 
 
 @pytest.mark.parametrize("cause", [cause for cause in OBSTACLES if cause != "dropped"])
 def test_a_resend_that_is_stopped_later_is_unknown_again(stores, cause):
     ids = doomed(stores)
     holds.pause(stores.db, "all")
-    assert log.resolve(stores.db, log.Filter(ids), "resend") == 1
+    assert log.resolve_messages(stores.db, ids, "resend") == (1, None)
     assert (stores.freeze(), stores.states(ids)) == (None, [("held", "paused")])
     OBSTACLES[cause](stores)
     holds.resume(stores.db, "all")
     assert (stores.freeze(), stores.states(ids)[0][0]) == (None, "unknown")
-    log.resolve(stores.db, log.Filter(ids), "failed")
+    log.resolve_messages(stores.db, ids, "failed")
     assert stores.states(ids) == [("failed", "by_operator")]
 
 
@@ -132,6 +128,6 @@ def test_nothing_is_resent_until_the_webhooks_before_a_repair_are_read(stores):
     restoring.note_restore(stores.db)
     stores.listener.upkeep(stores.db, before)
     with pytest.raises(SendtrailError, match="caught up"):
-        log.resolve(stores.db, log.Filter(ids), "resend")
+        log.resolve_messages(stores.db, ids, "resend")
     stores.listener.upkeep(stores.db, datetime.now(UTC))
-    assert log.resolve(stores.db, log.Filter(ids), "resend") == 1
+    assert log.resolve_messages(stores.db, ids, "resend") == (1, None)

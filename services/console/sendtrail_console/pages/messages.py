@@ -1,47 +1,36 @@
 from typing import get_args
 
-from sendtrail.domain.access.keys import KeyMode
-from sendtrail.domain.sending import holds, log
+from sendtrail.domain.sending import holds
 from sendtrail.domain.sending.backlog import read_backlog
 from sendtrail.domain.sending.states import State
-from sendtrail.errors import SendtrailError
-from sendtrail_console.context import Done, Page, RequestContext, Routes, one_page, url
+from sendtrail.operations import messages
+from sendtrail_console.context import Done, Page, Redirect, RequestContext, Routes, url
 
 routes = Routes()
 
 
 @routes.view("/messages")
-def messages(context: RequestContext) -> Page:
-    chosen = log.Filter(
-        state=context.choice("state", get_args(State)),
-        mode=context.choice("mode", get_args(KeyMode)),
-        tenant=context.text("tenant"),
-        journey=context.text("journey"),
-        to=context.text("to"),
-        before=context.text("before"),
-    )
-    rows, last = one_page(lambda most: log.list_messages(context.db, most, chosen))
-    values = {"messages": rows, "older": last and context.link(before=last["id"])}
+def listing(context: RequestContext) -> Page:
+    filters = {n: context.text(n) for n in ("state", "mode", "tenant", "journey", "to", "after")}
+    page = messages.list_messages(context, messages.ListMessages.parse(filters))
+    values = {"messages": page.data, "older": page.next and context.link(after=page.next)}
     return Page(
         "messages.html", values | {"states": get_args(State), "backlog": read_backlog(context.db)}
     )
 
 
-@routes.change("/messages/cancel", "Cancel a message")
-def cancel(context: RequestContext) -> Done:
-    if not log.cancel(context.db, log.Filter([message_id := context.required("id")])):
-        raise SendtrailError("The message is no longer queued or held.")
-    return Done(f"Canceled {message_id}.", url("/email", message=message_id))
+@routes.view("/messages/cancel", "POST")
+def cancel(context: RequestContext) -> Redirect:
+    request = messages.MessageId.parse({"id": context.text("id")})
+    messages.cancel_message(context, request)
+    return context.after_change(url("/email", message=request.id))
 
 
-@routes.change("/messages/resolve", "Resolve a message")
-def resolve(context: RequestContext) -> Done:
-    message_id, resolution = context.required("id"), context.choice("as", get_args(log.Resolution))
-    chosen = log.Filter([message_id])
-    if not (resolution and log.resolve(context.db, chosen, resolution)):
-        refusal = log.why_not_resent(context.db, chosen) if resolution else None
-        raise SendtrailError(refusal or "The message is no longer unknown.")
-    return Done(f"Resolved {message_id} as {resolution}.", url("/email", message=message_id))
+@routes.view("/messages/resolve", "POST")
+def resolve(context: RequestContext) -> Redirect:
+    fields = {"id": context.text("id"), "resolution": context.text("as")}
+    messages.resolve_message(context, request := messages.ResolveMessage.parse(fields))
+    return context.after_change(url("/email", message=request.id))
 
 
 @routes.change("/messages/pause", "Pause dispatch")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
@@ -11,12 +11,13 @@ import msgspec
 from sendtrail.domain.access import keys
 from sendtrail.domain.sending import messages, obstacles, restoring
 from sendtrail.domain.sending.states import State
-from sendtrail.errors import RefusedError, SendtrailError
-from sendtrail.infra.database import Database, Row, fill_in_matching, select_matching, transaction
+from sendtrail.errors import RefusedError
+from sendtrail.infra.database import Database, Row, select_matching
 from sendtrail.infra.text import normal_address
 
 Resolution = Literal["sent", "failed", "resend"]
 _RESOLVED: dict[Resolution, State] = {"sent": "sent", "failed": "failed", "resend": "queued"}
+_AT_ONCE = 5000  # Mail waits while messages are changed.
 _CANNOT_LEAVE = {
     "tenant_removed": "the tenant was removed",
     "journey_archived": "the journey was archived",
@@ -102,44 +103,42 @@ def message_for_key(db: Database, key_digest: bytes, message_id: str) -> dict[st
     return message if key.mode == "test" else message | {"email": None}
 
 
-def cancel(db: Database, chosen: Filter, *, dry_run: bool = False) -> int:
-    """End the messages that have not left yet. Return how many."""
-    with messages.changing(db):
-        ids = [id_ for state in messages.WAITING for id_ in _ids(db, chosen, state)]
-        if dry_run:
-            return len(ids)
-        return messages.move(db, ids, messages.WAITING, "canceled", "by_operator")
+def cancel_messages(db: Database, ids: list[str]) -> int:
+    """End those that have not left yet. Return how many."""
+    changed = 0
+    for part in _in_parts(ids):
+        with messages.changing(db):
+            changed += messages.move(db, part, messages.WAITING, "canceled", "by_operator")
+    return changed
 
 
-def resolve(db: Database, chosen: Filter, resolution: Resolution, *, dry_run: bool = False) -> int:
-    """Say what became of `unknown` messages. Return how many.
-
-    Those that cannot be sent again stay `unknown`, and `why_not_resent` tells of them.
-    """
-    with messages.changing(db):
-        ids = _ids(db, chosen, "unknown")
-        if dry_run:
-            return len(ids)
-        if resolution == "resend":
-            if restoring.is_catching_up(db):
-                raise SendtrailError(
+def resolve_messages(
+    db: Database, ids: list[str], resolution: Resolution
+) -> tuple[int, str | None]:
+    """Say what became of `unknown` messages. Return how many, and why any cannot be sent again."""
+    changed, causes = 0, Counter[str]()
+    for part in _in_parts(ids):
+        with messages.changing(db):
+            if resolution == "resend" and restoring.is_catching_up(db):
+                raise RefusedError(
+                    "conflict",
                     "Since the restore, no sender has read the webhooks that tell what had left. "
-                    "Start one, and try again when it has caught up."
+                    "Start one, and try again when it has caught up.",
                 )
-            ids = list(set(ids) - _unsendable(db, ids).keys())
-        return messages.move(db, ids, ["unknown"], _RESOLVED[resolution], "by_operator")
-
-
-def why_not_resent(db: Database, chosen: Filter) -> str | None:
-    """Say which of these `unknown` messages cannot be sent again, if any."""
-    with transaction(db):
-        causes = Counter(_unsendable(db, _ids(db, chosen, "unknown")).values())
+            stuck = _unsendable(db, part) if resolution == "resend" else {}
+            free = [message_id for message_id in part if message_id not in stuck]
+            changed += messages.move(db, free, ["unknown"], _RESOLVED[resolution], "by_operator")
+        causes.update(stuck.values())
     if not causes:
-        return None
-    return (
+        return changed, None
+    return changed, (
         f"Cannot be sent again: {'; '.join(f'{n}, since {why}' for why, n in causes.items())}. "
         "Such a message may have left, so it stays unknown until it is resolved as sent or failed."
     )
+
+
+def _in_parts(ids: list[str]) -> Iterator[list[str]]:
+    return (ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE))
 
 
 def _unsendable(db: Database, ids: list[str]) -> dict[str, str]:
@@ -152,11 +151,3 @@ def _unsendable(db: Database, ids: list[str]) -> dict[str, str]:
         for message_id, reason in db.execute(query, [ids])
         if reason
     }
-
-
-def _ids(db: Database, chosen: Filter, state: State) -> list[str]:
-    if chosen.state not in (None, state):
-        return []
-    query = "SELECT id FROM sendtrail.messages WHERE {matching}"
-    conditions = replace(chosen, state=state).conditions()
-    return [message_id for (message_id,) in db.execute(*fill_in_matching(query, conditions))]

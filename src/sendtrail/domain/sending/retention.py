@@ -45,7 +45,7 @@ class Retention:
             rows = page.fetchall()
         old = [message_id for message_id, _, is_old, _ in rows if is_old]
         keys = {message_id: key for message_id, key, _, is_due in rows if is_due}
-        _pseudonymize_keys(db, sorted(filter(addresses_in_text, {*keys.values()})))
+        pseudonymize_keys(db, sorted(filter(addresses_in_text, {*keys.values()})))
         for ids in _steps(list(keys)):
             with messages.changing(db):
                 query = "DELETE FROM sendtrail.outgoing WHERE id = ANY(%s) AND ended_at IS NOT NULL"
@@ -110,10 +110,10 @@ def pseudonymize_keys_naming(db: Database, address: str) -> None:
     condition, values = may_mention("convert_to(idempotency_key, 'UTF8')", address)
     query = f"SELECT DISTINCT idempotency_key FROM sendtrail.sends WHERE {condition}"
     found = db.cursor().stream(query, values)
-    _pseudonymize_keys(db, [k for (k,) in found if address in addresses_in_text(k, loosely=True)])
+    pseudonymize_keys(db, [k for (k,) in found if address in addresses_in_text(k, loosely=True)])
 
 
-def _pseudonymize_keys(db: Database, keys: list[str]) -> None:
+def pseudonymize_keys(db: Database, keys: list[str]) -> None:
     for some in _steps(keys):
         with transaction(db):
             # No request may be between looking its key up and claiming it.

@@ -4,15 +4,33 @@ For each address the update that happened last wins, so the order of arrival mak
 Changes run in `messages.changing`, so that none can deadlock or cross an erasure.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from sendtrail.domain.tenants.reach import Reach, tenant_of
 from sendtrail.infra.database import Database, Row, select_matching
 from sendtrail.infra.text import normal_address, renormalised
 
 LIFTED = ""
 AT_ONCE = 1000  # Mail waits while the list is changed, and this many take a few milliseconds.
+Addressee = tuple[str, str | None]  # an address and a tenant
+# Whose mail caused an entry. What no known email caused, such as an import, is no tenant's.
+_OWNER = """
+    CASE WHEN entry.email_id <> '' THEN coalesce(
+        (SELECT tenant FROM sendtrail.outgoing WHERE email_id = entry.email_id LIMIT 1),
+        (SELECT tenant FROM sendtrail.events
+         WHERE email_id = entry.email_id AND tenant IS NOT NULL LIMIT 1)) END
+"""
+
+
+@dataclass(frozen=True)
+class Suppression:
+    address: str
+    reason: str
+    since: datetime
+    email_id: str | None  # of the email that caused it
 
 
 class Update(NamedTuple):
@@ -93,6 +111,51 @@ def reasons_for(db: Database, addresses: Sequence[str]) -> dict[str, str]:
         FROM unnest(%b::text[]) AS asked, sendtrail.suppression_key(asked) AS key
     """
     return {address: reason for address, reason in db.execute(query, [addresses]) if reason}
+
+
+def own_suppressions(db: Database, asked: Collection[Addressee]) -> set[Addressee]:
+    """Return those whose suppression the tenant's own mail caused. A test key learns of no other.
+
+    A live request shows that an address is suppressed only at the price of mailing it if it is not.
+    """
+    if not asked:
+        return set()
+    query = f"""
+        SELECT asked.address, asked.tenant
+        FROM unnest(%s::text[], %s::text[]) AS asked (address, tenant),
+        LATERAL (SELECT email_id FROM sendtrail.suppressions
+                 WHERE address = (SELECT sendtrail.suppression_key(asked.address))
+                   AND reason <> '' LIMIT 1) AS entry
+        WHERE asked.tenant IS NOT DISTINCT FROM {_OWNER}
+    """
+    return set(db.execute(query, [list(column) for column in zip(*asked, strict=True)]))
+
+
+def find_suppression(db: Database, reach: Reach, address: str) -> Suppression | None:
+    return next(iter(list(select_suppressions(db, 1, reach, address=address))), None)
+
+
+def select_suppressions(
+    db: Database,
+    limit: int | None,
+    reach: Reach,
+    *,
+    address: str | None = None,
+    reason: str | None = None,
+    after: str | None = None,
+) -> Iterator[Suppression]:
+    """All tenants share the list, so one tenant's entries are those that its own mail caused."""
+    query = """
+        SELECT address, reason, changed_at AS since, nullif(email_id, '') AS email_id
+        FROM sendtrail.suppressions AS entry WHERE reason <> '' AND {matching} ORDER BY address
+    """
+    conditions = {
+        "address = (SELECT sendtrail.suppression_key(%s))": address and normal_address(address),
+        f"{_OWNER} = %s": tenant_of(reach),
+        "reason = %s": reason,
+        "address > %s": after,
+    }
+    return (Suppression(**row) for row in select_matching(db, query, conditions, limit))
 
 
 def list_suppressions(

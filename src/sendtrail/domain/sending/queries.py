@@ -1,0 +1,189 @@
+"""Reading the message log."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from sendtrail.domain.access.keys import KeyMode
+from sendtrail.domain.events.model import data_in
+from sendtrail.domain.sending.states import State
+from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
+from sendtrail.infra.database import Database, fill_in_matching, select_matching, transaction
+from sendtrail.infra.encoding import as_dict
+from sendtrail.infra.text import normal_address, storable
+
+# The events that can sum an email up, the least telling first.
+_SENT = ("scheduled", "sent", "delivery_delayed", "delivered", "opened", "clicked")
+OUTCOMES = [f"email.{name}" for name in (*_SENT, "suppressed", "failed", "bounced", "complained")]
+_COMMON_STATES = (None, "sent", "recorded")  # which have no index
+
+
+@dataclass(frozen=True)
+class Bounce:
+    type: str | None
+    sub_type: str | None
+    message: str | None
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    mode: KeyMode
+    tenant: str | None
+    idempotency_key: str
+    journey_id: str
+    step: int
+    recipient: str
+    state: State
+    reason: str | None
+    email_id: str | None
+    created_at: datetime
+    due_at: datetime
+    expires_at: datetime | None
+    accepted_at: datetime | None
+    ended_at: datetime | None
+    outcome: str  # the type of its most telling event, or its state while it has none
+    bounce: Bounce | None
+
+
+@dataclass(frozen=True)
+class MessageEvent:
+    event_id: str
+    type: str | None
+    created_at: datetime | None
+
+
+@dataclass(frozen=True)
+class MessageDetail(Message):
+    events: list[MessageEvent]
+    email: dict[str, Any] | None  # as Resend takes it, while it is kept
+    variables: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Filter:
+    reach: Reach
+    ids: list[str] | None = None
+    state: State | None = None
+    journey: str | None = None
+    to: str | None = None
+    idempotency_key: str | None = None
+    mode: KeyMode | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    email_id: str | None = None
+    before: str | None = None  # the last id of the page before
+
+    def conditions(self) -> dict[str, object]:
+        key, state = self.idempotency_key, self.state
+        return {
+            "id = ANY(%s)": self.ids,
+            "state = %s": state,
+            # An index can serve only the stored state, and the view shows some `queued` as `held`.
+            "id IN (SELECT id FROM sendtrail.outgoing WHERE state = %s OR state = %s)": (
+                None if state in _COMMON_STATES else (state, "queued" if state == "held" else state)
+            ),
+            "email_id = %s": self.email_id,
+            "id < %s": self.before,
+            "tenant = %s": tenant_of(self.reach),
+            "journey_id = %s": self.journey,
+            "recipient = %s": self.to and normal_address(self.to),
+            "id = ANY(ARRAY(SELECT unnest(message_ids) FROM sendtrail.sends "
+            "WHERE idempotency_key IN (%s, sendtrail.key_digest("
+            "(SELECT key FROM sendtrail.erasure_key), %s))))": None if key is None else (key, key),
+            "mode = %s": self.mode,
+            "created_at >= %s": self.since,
+            "created_at < %s": self.until,
+        }
+
+
+_COLUMNS = ", ".join(f.name for f in fields(Message) if f.name not in ("outcome", "bounce"))
+_OF_ANY_TENANT = "SELECT * FROM sendtrail.messages WHERE {matching}"
+# The view derives the tenant, so no index can serve it. A tenant's messages are among those that
+# name it, and those that name none and come from a domain that it has owned.
+_OF_ONE_TENANT = """
+    SELECT found.* FROM (
+        SELECT %s::text UNION SELECT '@' || domain FROM sendtrail.domains WHERE tenant = %s
+    ) AS owners (owner), unnest(%s::text[]) AS modes (wanted), LATERAL (
+        SELECT message.* FROM (
+            SELECT id AS own_id FROM sendtrail.outgoing
+            WHERE coalesce(tenant, '@' || domain) = owner COLLATE "C" AND mode = wanted AND id < %s
+        ) AS own, LATERAL (SELECT * FROM sendtrail.messages WHERE id = own_id LIMIT 1) AS message
+        WHERE {matching} ORDER BY own_id DESC LIMIT %s) AS found
+"""
+
+
+def _source(chosen: Filter, limit: int | None) -> tuple[str, list[object]]:
+    """Return a query for the messages that match, and its values."""
+    is_look_up = any((chosen.ids, chosen.to, chosen.idempotency_key, chosen.email_id))
+    if chosen.reach is ALL_TENANTS or is_look_up or chosen.state not in _COMMON_STATES:
+        query, values = fill_in_matching(_OF_ANY_TENANT, chosen.conditions())
+        return query.as_string(), values
+    modes = [chosen.mode] if chosen.mode else ["live", "test"]
+    query, values = fill_in_matching(_OF_ONE_TENANT, chosen.conditions())
+    first = [chosen.reach, chosen.reach, modes, chosen.before or "~"]
+    return query.as_string(), [*first, *values, limit]
+
+
+def list_messages(db: Database, limit: int | None, chosen: Filter) -> Iterator[Message]:
+    """Yield messages without their contents, the newest first."""
+    source, values = _source(chosen, limit)
+    query = f"""
+        SELECT {_COLUMNS},
+            (SELECT type FROM sendtrail.events WHERE email_id = page.email_id
+             ORDER BY array_position(%s::text[], type) DESC NULLS LAST LIMIT 1),
+            (SELECT CASE WHEN type = 'email.bounced' THEN body END
+             FROM sendtrail.events WHERE email_id = page.email_id
+             ORDER BY type = 'email.bounced' DESC NULLS LAST, created_at DESC LIMIT 1)
+        FROM (SELECT * FROM ({source}) AS found ORDER BY id DESC LIMIT %s) AS page ORDER BY id DESC
+    """
+    with transaction(db):
+        rows = db.execute(query, [OUTCOMES, *values, limit]).fetchall()
+    for *columns, event_type, body in rows:
+        message = Message(*columns, event_type, _bounce_in(body))  # type: ignore[call-arg]
+        yield message if event_type in OUTCOMES else replace(message, outcome=message.state)
+
+
+def count_messages(db: Database, chosen: Filter) -> int:
+    source, values = _source(chosen, None)
+    [[count]] = db.execute(f"SELECT count(*) FROM ({source}) AS found", values)
+    return int(count)
+
+
+def tenants_by_id(db: Database, chosen: Filter) -> dict[str, str | None]:
+    """Return the id of each message that matches, with its tenant."""
+    source, values = _source(chosen, None)
+    with transaction(db):
+        return dict(db.execute(f"SELECT id, tenant FROM ({source}) AS found", values).fetchall())
+
+
+def subjects_of(db: Database, ids: Sequence[str]) -> dict[str, str | None]:
+    """A subject is there for as long as the rendered email is."""
+    query = "SELECT id, email::json ->> 'subject' FROM sendtrail.outgoing WHERE id = ANY(%s)"
+    return dict(db.execute(query, [list(ids)]).fetchall())
+
+
+def find_message(db: Database, chosen: Filter) -> MessageDetail | None:
+    """Return the newest that matches, with its events, and its contents while they are kept."""
+    if not (message := next(list_messages(db, 1, chosen), None)):
+        return None
+    query = """
+        SELECT event_id, type, created_at FROM sendtrail.events WHERE {matching}
+        ORDER BY created_at, received_at
+    """
+    of_email = {"email_id = %s": message.email_id or ""}
+    events = [MessageEvent(**row) for row in select_matching(db, query, of_email, 1000)]
+    query = "SELECT email, variables FROM sendtrail.outgoing WHERE id = %s"
+    kept = db.execute(query, [message.id]).fetchone() or (None, None)  # It may just be erased.
+    email, variables = (msgspec.json.decode(text) if text else None for text in kept)
+    return MessageDetail(**as_dict(message), events=events, email=email, variables=variables)
+
+
+def _bounce_in(body: bytes | None) -> Bounce | None:
+    if not (body and isinstance(bounce := data_in(body).get("bounce"), dict)):
+        return None
+    given = map(bounce.get, ("type", "subType", "message"))
+    return Bounce(*(storable(text, 2000) if isinstance(text, str) else None for text in given))
