@@ -115,7 +115,7 @@ def list_messages(context: Context, request: ListMessages) -> Page[Message]:
     """List messages with their outcomes, the newest first."""
     chosen = replace(_filter(context, request, request.state), before=request.last_key(str))
     page = request.page(partial(queries.list_messages, context.db, chosen=chosen), lambda m: m.id)
-    return replace(page, data=_as_seen(context.db, context.caller, page.data))
+    return replace(page, data=as_seen(context.db, context.caller, page.data))
 
 
 @query("messages:read", for_tenants=True)
@@ -200,7 +200,7 @@ def _select(context: Context, request: _Selection, states: tuple[State, ...]) ->
 def _find(context: Context, message_id: str) -> Message:
     caller = context.caller
     chosen = Filter(caller.reach, [message_id], mode=caller.mode)
-    for message in _as_seen(context.db, caller, list(queries.list_messages(context.db, 1, chosen))):
+    for message in as_seen(context.db, caller, list(queries.list_messages(context.db, 1, chosen))):
         return message
     raise no_such("message", message_id)
 
@@ -210,14 +210,20 @@ def _detail(db: Database, caller: Caller, message_id: str) -> MessageDetail:
         found := queries.find_message(db, Filter(caller.reach, [message_id], mode=caller.mode))
     ):
         raise no_such("message", message_id)
-    [message] = _as_seen(db, caller, [found])
+    return as_seen_in_detail(db, caller, found)
+
+
+def as_seen_in_detail(db: Database, caller: Caller, found: MessageDetail) -> MessageDetail:
+    [message] = as_seen(db, caller, [found])
     # A live one may hold a reset link, which is not for every holder of a reading key.
     if caller.masked or caller.mode == "live":
         return replace(message, email=None, variables=None)
     return replace(message, variables=None) if caller.mode else message
 
 
-def _as_seen(db: Database, caller: Caller, messages: list[_Message]) -> list[_Message]:
+def as_seen(db: Database, caller: Caller, messages: list[_Message]) -> list[_Message]:
+    """Leave out what the caller may not see."""
+
     def seen(message: _Message) -> _Message:
         if caller.masked and (bounce := message.bounce):  # It can quote the subject or a link.
             return replace(message, bounce=replace(bounce, message=mask(bounce.message)))
