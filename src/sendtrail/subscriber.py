@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from sendtrail.domain.events.formats import Event, decode_record
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.backoff import Backoff
 from sendtrail.infra.kafka.subscription import Feed
 
 log = logging.getLogger("sendtrail")
@@ -57,7 +58,7 @@ def subscribe(
         raise ValueError('on_failure must be "stop", "retry" or a function.')
     if attempts < 1:
         raise ValueError("attempts must be at least 1.")
-    stop = stop or threading.Event()
+    stop, backoff = stop or threading.Event(), Backoff(first_pause, _LONGEST_PAUSE)
     with closing(Feed(topic, kafka, stop, skip_expired=skip_expired)) as feed:
         failures: dict[str, int] = {}
         while not stop.is_set():
@@ -72,8 +73,7 @@ def subscribe(
                 failed = failures[event.event_id] = failures.get(event.event_id, 0) + 1
                 log.warning("Attempt %d at %s failed: %r", failed, event.event_id, error)
                 if failed < attempts or on_failure == "retry":
-                    pause = first_pause * 2 ** min(failed - 1, 30)
-                    feed.bring_again(message, after=min(pause, _LONGEST_PAUSE))
+                    feed.bring_again(message, after=backoff.pause(failed - 1))
                     continue
                 if isinstance(on_failure, str):
                     raise HandlerFailedError(event) from error

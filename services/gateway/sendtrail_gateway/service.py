@@ -19,8 +19,9 @@ from sendtrail_gateway.tally import Tally, TallyCollector
 
 log = structlog.get_logger()
 
-_STUCK_SECONDS = 30.0
 _CHECK_SECONDS = 0.2
+# Counted, not timed: after a laptop's sleep every worker would seem long silent.
+_STUCK_CHECKS = round(30 / _CHECK_SECONDS)
 _BEAT_SECONDS = 2.0
 
 
@@ -28,17 +29,17 @@ class Workers:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._cluster = Cluster(settings, timeout=2.0)
-        self._began_at = time.time()
         self._stopping = False
         self._silent_checks = Counter[Tally]()
         self._processes: dict[Tally, BaseProcess] = {}
         self.tallies = [Tally() for _ in range(settings.gateway_workers)]
 
     def is_alive(self) -> bool:
-        return not any(_is_silent(tally, self._began_at) for tally in self.tallies)
+        return all(self._silent_checks[tally] < _STUCK_CHECKS for tally in self.tallies)
 
     def is_ready(self) -> bool:
-        if self._stopping or any(map(_is_silent, self.tallies)):
+        have_started = all(tally.beat_after(0) for tally in self.tallies)
+        if self._stopping or not (have_started and self.is_alive()):
             return False
         try:
             self._cluster.state_of(Topics(self._settings).raw)
@@ -49,8 +50,8 @@ class Workers:
     def keep_running(self, listener: socket.socket) -> None:
         for tally in self.tallies:
             if process := self._processes.get(tally):
+                self._kill_if_stuck(process, tally)
                 if process.is_alive():
-                    self._kill_if_stuck(process, tally)
                     continue
                 log.error("worker_died", exit_code=process.exitcode)
             # Not forked: this process has threads, librdkafka's among them.
@@ -58,13 +59,13 @@ class Workers:
                 target=_work, args=(self._settings, listener, tally)
             )
             process.start()
-            self._processes[tally], self._silent_checks[tally] = process, 0
+            self._processes[tally] = process
 
     def _kill_if_stuck(self, process: BaseProcess, tally: Tally) -> None:
-        # Counted, not timed: after a laptop's sleep every worker would seem long silent.
+        """Only a beat resets the count, so workers that die at their start count as silent too."""
         is_beating = tally.beat_after(time.time() - _BEAT_SECONDS)
-        self._silent_checks[tally] = 0 if is_beating else self._silent_checks[tally] + 1
-        if self._silent_checks[tally] * _CHECK_SECONDS > _STUCK_SECONDS:
+        silent = self._silent_checks[tally] = 0 if is_beating else self._silent_checks[tally] + 1
+        if silent and silent % _STUCK_CHECKS == 0:
             log.critical("stuck", worker=process.pid)
             process.kill()
 
@@ -76,11 +77,6 @@ class Workers:
         for process in self._processes.values():
             process.join(max(0, deadline - time.monotonic()))
             process.kill()
-
-
-def _is_silent(tally: Tally, since: float = 0) -> bool:
-    recently = time.time() - _STUCK_SECONDS
-    return since < recently and not tally.beat_after(recently)
 
 
 def _work(settings: Settings, listener: socket.socket, tally: Tally) -> None:

@@ -10,6 +10,7 @@ from sendtrail.domain.recovery.probing import Prober
 from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
 from sendtrail.domain.recovery.webhook_check import NoWebhookError, read_webhook_check
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.backoff import Backoff
 from sendtrail.infra.database import Database
 from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.running import DatabaseLoop, run_loops
@@ -22,7 +23,7 @@ from sendtrail_reconciler.metrics import Readings
 log = structlog.get_logger()
 
 _IDLE_SECONDS = 0.5
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+_BACKOFF = Backoff(0.5, 30)
 _NO_KEY = f"{API_KEY} is not set, so nothing is checked against Resend or fetched back."
 
 
@@ -34,7 +35,7 @@ class _Worker:
         self._plain_sleep = sleep
         self._report = PeriodicTask(self._publish_state, 1)
         self._prober = Prober(db, settings.reconcile_interval)
-        self._pause = _FIRST_PAUSE
+        self._retries = 0
         self._failure: tuple[Obstacle, str] | None = None
         self._reconciler: Reconciler | None = None
         if settings.can_call_resend:
@@ -55,13 +56,13 @@ class _Worker:
         except psycopg.OperationalError:
             raise
         except Exception as error:
-            rest, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+            rest, self._retries = _BACKOFF.pause(self._retries), self._retries + 1
             surprise = not isinstance(error, SendtrailError)
             log.error("paused", error=str(error), retry_in=rest, exc_info=surprise)
             self._failure = _obstacle_in(error), str(error)
             self._publish_state()
             return rest
-        self._pause = _FIRST_PAUSE
+        self._retries = 0
         # An event whose fetch failed waits for its next try, and the failure stands meanwhile.
         if self._failure and not missing.any_tried_in_vain(self._db):
             self._failure = None

@@ -12,6 +12,7 @@ from typing import NoReturn, Protocol
 import structlog
 
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.backoff import Backoff
 from sendtrail.infra.consuming.loop import BatchLoop
 from sendtrail.infra.consuming.stage import Stage
 from sendtrail.infra.database import DISCONNECTS, Database
@@ -29,7 +30,7 @@ from sendtrail.infra.settings import Settings
 
 log = structlog.get_logger()
 
-_PAUSE_SECONDS = 1.0
+_BACKOFF = Backoff(0.25, 1)
 _STUCK_CHECKS = 10  # A process that was only frozen is back at work before that many.
 
 
@@ -58,6 +59,7 @@ class DatabaseLoop:
         self._make = make
         self._db: Database | None = None
         self._worker: Worker | None = None
+        self._retries = 0
         self._alive_at = time.monotonic()
 
     def is_alive(self) -> bool:
@@ -70,12 +72,12 @@ class DatabaseLoop:
         try:
             self._db = self._db or connect_migrated(self._settings)
             self._worker = self._worker or self._make(self._db, self._sleep)
-            rest = self._worker.turn()
+            rest, self._retries = self._worker.turn(), 0
         except Exception as error:
             surprise = not isinstance(error, (SendtrailError, *DISCONNECTS))
-            log.error("paused", error=str(error), exc_info=surprise)
+            rest, self._retries = _BACKOFF.pause(self._retries), self._retries + 1
+            log.error("paused", error=str(error), retry_in=rest, exc_info=surprise)
             self.close()
-            rest = _PAUSE_SECONDS
         self._sleep(rest)
 
     def close(self) -> None:

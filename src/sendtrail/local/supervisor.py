@@ -14,13 +14,14 @@ from pathlib import Path
 import msgspec
 
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.backoff import Backoff
 from sendtrail.local.files import private_folder, write_private
 from sendtrail.local.process import ProcessRecord, Program
 
 _ROSTER_FILE = "processes.json"
 _STOP_SECONDS = 25.0
 _STEADY_SECONDS = 10.0
-_LONGEST_PAUSE = 5.0
+_BACKOFF = Backoff(0.25, 5)
 _DEATHS_TOLD, _TOLD_EVERY = 3, 10
 _LOG_BYTES = 20 * 1024 * 1024
 _FULL_BYTES = 16 * 1024 * 1024  # With less free, Postgres cannot begin another WAL segment.
@@ -88,12 +89,12 @@ class Supervisor:
             if child.restart_at is None and child.process.poll() is not None:
                 died_young = now - child.started_at < _STEADY_SECONDS
                 child.quick_deaths = child.quick_deaths + 1 if died_young else 0
-                child.restart_at = now + min(0.25 * child.quick_deaths**2, _LONGEST_PAUSE)
+                child.restart_at = now + _BACKOFF.pause(child.quick_deaths - 1)
                 _signal_group(child.record, signal.SIGTERM)
                 if child.quick_deaths <= _DEATHS_TOLD or child.quick_deaths % _TOLD_EVERY == 0:
                     self._tell_of_death(child)
             if child.restart_at is not None and now >= child.restart_at:
-                child.restart_at = now + _LONGEST_PAUSE  # in case it cannot be started
+                child.restart_at = now + _BACKOFF.longest  # in case it cannot be started
                 try:
                     self.start(child.program, child.quick_deaths)
                 except OSError as error:

@@ -12,13 +12,14 @@ import httpx
 import msgspec
 
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.backoff import Backoff
 from sendtrail.infra.settings import API_KEY, Settings
 from sendtrail.infra.text import storable
 from sendtrail.resend.rate_limiter import RateLimiter, asked_wait
 
 _Answer = TypeVar("_Answer")
 _TIMEOUT = httpx.Timeout(10)
-_READ_PAUSES = (0.5, 1, 2, 4)
+_READ_RETRIES, _BACKOFF = 4, Backoff(0.5, 4)
 _MOST_429S = 5
 _BRIEF = 10  # seconds
 
@@ -76,13 +77,13 @@ class Resend:
     def get(self, kind: type[_Answer], *path: str, **query: str | int | None) -> _Answer:
         """Read, and try again for a few seconds if the failure may pass."""
         given = {name: value for name, value in query.items() if value is not None}
-        for pause in _READ_PAUSES:
+        for retries in range(_READ_RETRIES):
             try:
                 return self.call("GET", kind, *path, params=given)
             except ResendError as error:
                 if not error.may_pass:
                     raise
-            self._limiter.sleep(pause)
+            self._limiter.sleep(_BACKOFF.pause(retries))
         return self.call("GET", kind, *path, params=given)
 
     def call(self, method: str, kind: type[_Answer], *path: str, **request: Any) -> _Answer:

@@ -8,6 +8,7 @@ import structlog
 from confluent_kafka import KafkaException
 
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.backoff import Backoff
 from sendtrail.infra.consuming import positions
 from sendtrail.infra.consuming.metrics import LoopMetrics
 from sendtrail.infra.consuming.pacing import Pacing
@@ -27,7 +28,7 @@ log = structlog.get_logger()
 
 _SURVEY_SECONDS = 1.0
 _DOUBT_SECONDS = 11.0  # longer than a client keeps its list of leaders
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_BACKOFF = Backoff(0.1, 5)
 _EXPECTED_FAILURES = (KafkaException, SendtrailError, *DISCONNECTS)
 
 
@@ -43,8 +44,9 @@ class BatchLoop:
         self._db: Database | None = None
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
+        self._claimed_to: dict[int, int] = {}
         self._pacing = Pacing(stage.gather_seconds)
-        self._pause = _FIRST_PAUSE
+        self._retries = 0
         self._turned_at = time.monotonic()
         self._retry_at = self._survey_at = 0.0
         self._doubted_at = math.inf
@@ -73,7 +75,7 @@ class BatchLoop:
     def _step(self) -> None:
         # A replica that has never been able to work, as before a migration, takes no partitions.
         if not self._reader.has_joined and time.monotonic() >= self._retry_at:
-            self._db = self._db or connect_migrated(self._settings)
+            self._connect()
             self._reader.join()
         # Gathering comes first even while paused: it is what keeps us in the group.
         seconds = self._pacing.begin_gathering()
@@ -81,10 +83,11 @@ class BatchLoop:
         events, next_offsets = self._reader.gather(seconds, self._pacing.most_records)
         if time.monotonic() < self._retry_at:
             return
-        db = self._db = self._db or connect_migrated(self._settings)
+        db = self._connect()
         if next_offsets:
             group = self._reader.group_metadata()
-            self._handle(Batch(events, next_offsets, self._position_ids, group, starts), db)
+            batch = Batch(events, next_offsets, self._position_ids, group, starts, self._claimed_to)
+            self._handle(batch, db)
         elif not self._reader.reading and self._reader.owned is not None:
             self._resume(db, self._reader.owned)
         if time.monotonic() >= self._survey_at:
@@ -95,7 +98,7 @@ class BatchLoop:
             self._stage.handle(batch, db)
         self._reader.mark_done(batch.next_offsets)
         self._metrics.records.inc(len(batch.events))
-        self._pause = _FIRST_PAUSE
+        self._retries = 0
 
     def _resume(self, db: Database, partitions: list[int]) -> None:
         self._refuse_if_halted(db)
@@ -125,6 +128,7 @@ class BatchLoop:
         self._refuse_if_halted(db)
         stored = positions.open_positions(db, name, self._topic_id, partitions)
         self._position_ids = {partition: position.id for partition, position in stored.items()}
+        self._claimed_to = {p: position.claimed_to for p, position in stored.items()}
         offsets = {partition: position.next_offset for partition, position in stored.items()}
         self._reader.read_from(offsets)
         log.info("reading", topic=self._topic, offsets=offsets)
@@ -151,7 +155,7 @@ class BatchLoop:
         noted_at = datetime.now(UTC)
         topic = self._cluster.state_of(self._topic)
         if self._reader.reading and topic.id != self._topic_id:
-            raise SendtrailError(f"{self._topic} was deleted and made anew.")
+            raise SendtrailError(f"{self._topic} was deleted and created again.")
         watermark = self._tracker.update(db, noted_at, topic)
         self._survey_at = time.monotonic() + _SURVEY_SECONDS
         if watermark:
@@ -159,14 +163,17 @@ class BatchLoop:
 
     def _back_off(self, error: Exception) -> None:
         surprise = not isinstance(error, _EXPECTED_FAILURES)
-        log.error(
-            "paused", topic=self._topic, error=str(error), retry_in=self._pause, exc_info=surprise
-        )
+        pause = _BACKOFF.pause(self._retries)
+        log.error("paused", topic=self._topic, error=str(error), retry_in=pause, exc_info=surprise)
         self._metrics.failures.inc()
         self._reader.stop_reading()
         self._disconnect()
-        self._retry_at = time.monotonic() + self._pause
-        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        self._retry_at = time.monotonic() + pause
+        self._retries += 1
+
+    def _connect(self) -> Database:
+        self._db = self._db or connect_migrated(self._settings)
+        return self._db
 
     def _disconnect(self) -> None:
         if self._db:

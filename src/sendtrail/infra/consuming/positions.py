@@ -50,7 +50,10 @@ class Progress:
 def open_positions(
     db: Database, consumer: str, topic_id: str, partitions: Iterable[int]
 ) -> dict[int, Position]:
-    """Return the partitions' positions, starting from zero those that have none."""
+    """Return the partitions' positions, starting from zero those that have none.
+
+    It writes to each row, and so waits for a former owner's transaction to end.
+    """
     rows = db.execute(
         """
         INSERT INTO sendtrail.positions AS stored (consumer, topic_id, partition)
@@ -102,7 +105,7 @@ def advance(
         [list(offsets), [(starts or {}).get(id_, 0) for id_ in offsets], list(offsets.values())],
     )
     if raised.rowcount < len(offsets):
-        raise SendtrailError("A stored position has gone back.")
+        raise SendtrailError("A stored position has gone back, as after a restore of the database.")
 
 
 def note_halt_reason(db: Database, seen: Position, halt_reason: str) -> None:
@@ -183,15 +186,8 @@ def is_stale(watermark: datetime | None) -> bool:
 
 
 def read_progress(db: Database, consumer: str, topic_id: str) -> Progress:
-    rows = db.execute(
-        """
-        SELECT topic_id, partition, next_offset, lost FROM sendtrail.positions
-        WHERE consumer = %s
-        """,
-        [consumer],
-    ).fetchall()
-    return Progress(
-        {partition: offset for topic, partition, offset, _ in rows if topic == topic_id},
-        read_watermark(db, consumer),
-        lost=sum(lost for *_, lost in rows),
-    )
+    query = "SELECT coalesce(sum(lost), 0)::bigint FROM sendtrail.positions WHERE consumer = %s"
+    [[lost]] = db.execute(query, [consumer])  # on earlier topics of this name too
+    stored = read_positions(db, consumer, topic_id)
+    next_offsets = {partition: position.next_offset for partition, position in stored.items()}
+    return Progress(next_offsets, read_watermark(db, consumer), lost)

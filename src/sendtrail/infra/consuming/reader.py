@@ -11,7 +11,7 @@ import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from sendtrail.infra.consuming.stage import Stage
-from sendtrail.infra.kafka.clients import make_consumer, offsets_in
+from sendtrail.infra.kafka.clients import committed_offsets, make_consumer
 from sendtrail.infra.kafka.raw import RawEvent, read_raw
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Settings
@@ -115,9 +115,7 @@ class GroupReader:
             self._consumer.store_offsets(offsets=next_offsets)
 
     def committed(self, partitions: list[int]) -> dict[int, int]:
-        """Return the group's offsets in Kafka. Waits, or fails, while a transaction holds them."""
-        asked = [TopicPartition(self._topic, partition) for partition in partitions]
-        return offsets_in(self._consumer.committed(asked, _COMMITTED_TIMEOUT))
+        return committed_offsets(self._consumer, self._topic, partitions, _COMMITTED_TIMEOUT)
 
     def group_metadata(self) -> object:
         return self._consumer.consumer_group_metadata()

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar, Literal
 
@@ -21,6 +21,8 @@ class Batch:
     position_ids: dict[int, int]  # by partition
     group_metadata: object
     starts: Mapping[int, int]  # where it begins, by partition
+    # How far records had been claimed when reading was resumed, by partition.
+    claimed_to: Mapping[int, int] = field(default_factory=dict)
 
     def first_copies(self) -> list[RawEvent]:
         """Return one record for each event id, sorted, so that replicas cannot deadlock."""

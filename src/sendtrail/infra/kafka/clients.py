@@ -1,7 +1,7 @@
 """Kafka clients. Users may change any property but those that the guarantees rest on."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -71,16 +71,15 @@ def failure_in(error: KafkaError | None, report: Message) -> KafkaError | None:
     return error
 
 
-def offsets_in(topic_partitions: Collection[TopicPartition]) -> dict[int, int]:
-    """Read an answer about a group's offsets, leaving out the partitions that have none."""
-    for topic_partition in topic_partitions:
-        if topic_partition.error:
-            raise KafkaException(topic_partition.error)
-    return {
-        topic_partition.partition: topic_partition.offset
-        for topic_partition in topic_partitions
-        if topic_partition.offset >= 0
-    }
+def committed_offsets(
+    consumer: Consumer, topic: str, partitions: Iterable[int], timeout: float
+) -> dict[int, int]:
+    """Return the offsets that the consumer's group has. Waits while a transaction holds one."""
+    answers = consumer.committed([TopicPartition(topic, p) for p in partitions], timeout)
+    for answer in answers:
+        if answer.error:
+            raise KafkaException(answer.error)
+    return {answer.partition: answer.offset for answer in answers if answer.offset >= 0}
 
 
 def make_producer(settings: Settings, *, defaults: Properties, required: Properties) -> Producer:

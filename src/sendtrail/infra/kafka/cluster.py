@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -10,7 +10,6 @@ from functools import partial
 from confluent_kafka import (
     OFFSET_BEGINNING,
     OFFSET_INVALID,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     TopicCollection,
@@ -29,7 +28,7 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.environment import stack_hint
 from sendtrail.infra.invocation import command
-from sendtrail.infra.kafka.clients import is_refusal, make_admin, offsets_in
+from sendtrail.infra.kafka.clients import committed_offsets, is_refusal, make_admin, make_consumer
 from sendtrail.infra.kafka.topics import MOST_REPLICAS, UNCLEAN_ELECTION, TopicSpec
 from sendtrail.infra.settings import Settings
 
@@ -59,13 +58,6 @@ def await_kafka(condition: Callable[[], bool], what: str) -> None:
         if time.monotonic() > deadline:
             raise SendtrailError(f"Kafka did not {what}.")
         time.sleep(0.05)
-
-
-def _is_held(topic_partition: TopicPartition) -> bool:
-    return (
-        topic_partition.error is not None
-        and topic_partition.error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT
-    )
 
 
 def _new_topic(spec: TopicSpec, brokers: int) -> NewTopic:
@@ -134,28 +126,19 @@ class Cluster:
         return {partition: start for (_, partition), start in starts.items()}
 
     def group_offsets(self, group: str, topic: str) -> dict[int, int]:
-        """Return a group's offsets, each as it is at a moment when no transaction holds it."""
-        held = [TopicPartition(topic, p) for p in range(self.partition_counts().get(topic, 0))]
-        answers: dict[int, TopicPartition] = {}
-        deadline = time.monotonic() + self._timeout
-        with self.explaining(topic):
-            while held and time.monotonic() < deadline:
-                [answer] = self.admin.list_consumer_group_offsets(
-                    [ConsumerGroupTopicPartitions(group, held)],
-                    require_stable=True,
-                    request_timeout=self._timeout,
-                ).values()
-                answers |= {
-                    topic_partition.partition: topic_partition
-                    for topic_partition in answer.result().topic_partitions
-                }
-                held = [
-                    TopicPartition(topic, p)
-                    for p, topic_partition in answers.items()
-                    if _is_held(topic_partition)
-                ]
-                time.sleep(0.01 if held else 0)
-            return offsets_in(answers.values())
+        """Return a group's offsets, each as it is at a moment when no transaction holds it.
+
+        A consumer asks, without joining. The admin client's call can abort the process.
+        """
+        partitions = range(self.partition_counts().get(topic, 0))
+        quick = {"retry.backoff.ms": 10, "retry.backoff.max.ms": 10}
+        required = {"group.id": group, "enable.auto.commit": False, **quick}
+        consumer = make_consumer(self._settings, defaults={}, required=required)
+        offsets: dict[int, int] = {}
+        with closing(consumer), self.explaining(topic):
+            for partition in partitions:  # A busy group may never leave all of them free at once.
+                offsets |= committed_offsets(consumer, topic, [partition], self._timeout)
+        return offsets
 
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> Provision:
         """Make the topics that are missing. A failure that may pass raises; a refusal does not."""
