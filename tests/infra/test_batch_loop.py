@@ -217,7 +217,7 @@ def test_a_consumer_that_is_fenced_only_once_goes_on(deployment):
 HANGING_ARCHIVER = """
 import threading
 from sendtrail.infra.consuming import loop
-from sendtrail import running
+from sendtrail.infra import running
 from sendtrail_archiver.service import Archiver
 from sendtrail.cli.main import main
 
