@@ -25,6 +25,7 @@ SEND_STATUSES = {
 STATUSES = SEND_STATUSES | {
     "conflict": 409,
     "request_in_progress": 409,
+    "request_interrupted": 409,
     "cursor_expired": 410,
     "rate_limited": 429,
     "timeout": 504,

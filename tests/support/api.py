@@ -8,6 +8,7 @@ import httpx
 from aiohttp import web
 
 from sendtrail.api.app import mount_api
+from sendtrail.api.endpoints import ENDPOINTS
 from sendtrail.domain.access.keys import create_key
 from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.infra.database import connect
@@ -24,11 +25,11 @@ def calling(deployment, *, scopes=("admin",), reach=ALL_TENANTS, **more):
 class Api:
     """The HTTP API, on a thread of the test's own process."""
 
-    def __init__(self, deployment):
+    def __init__(self, deployment, endpoints=ENDPOINTS):
         self.deployment, self._clients, self._stop = deployment, [], threading.Event()
         listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        self._thread = threading.Thread(target=self._serve, args=[listener])
+        self._thread = threading.Thread(target=self._serve, args=[listener, endpoints])
         self._thread.start()
         self.admin = self.client()
 
@@ -48,8 +49,8 @@ class Api:
         self._stop.set()
         self._thread.join()
 
-    def _serve(self, listener):
-        mount_api(app := web.Application(), self.deployment.settings)
+    def _serve(self, listener, endpoints):
+        mount_api(app := web.Application(), self.deployment.settings, endpoints)
         with closing(WebLoop(app, listener)) as loop:
             while not self._stop.is_set():
                 loop.turn()

@@ -1,4 +1,4 @@
-"""The HTTP API. Requests that arrive while one group is being committed form the next."""
+"""The send API. Requests that arrive while one group is being committed form the next."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,6 +11,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sendtrail.api.app import mount_api
+from sendtrail.api.key_check import KeyCheck
+from sendtrail.api.requests import bearer_secret, read_body
+from sendtrail.api.responses import error_response, json_response, refusal_for
 from sendtrail.domain.access.keys import digest_of
 from sendtrail.domain.access.scopes import Scope
 from sendtrail.domain.sending import metrics
@@ -21,7 +24,6 @@ from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
 from sendtrail_sender.composing import Rendered
 from sendtrail_sender.intake import Answer, Intake, Submission
-from sendtrail_sender.key_check import KeyCheck
 from sendtrail_sender.own_suppressions import own_suppressions
 from sendtrail_sender.render_queue import RenderJob, RenderQueue
 from sendtrail_sender.request import MAX_BODY_BYTES
@@ -31,11 +33,6 @@ log = structlog.get_logger()
 _DEADLINE_SECONDS = 10
 _LARGEST_GROUP = 200
 _MOST_WAITING, _MOST_WAITING_BYTES = 5000, 32 * 1024 * 1024
-_ROUTING_REFUSALS = {
-    404: ("not_found", "There is no such path."),
-    405: ("method_not_allowed", "The path does not take this method."),
-    413: ("too_large", f"The body is over {MAX_BODY_BYTES // 1024} KiB."),
-}
 _RETRY = "Retry with the same idempotency key."
 _BUSY = f"Too much is waiting. {_RETRY}"
 _AWAY = f"The database does not answer. {_RETRY}"
@@ -58,17 +55,14 @@ class Api:
         mount_api(self.app, settings)
 
     async def _admit(self, request: web.Request, scope: Scope) -> bytes:
-        digest = _key_digest(request)
+        digest = digest_of(bearer_secret(request))
         await self._keys.require(digest, scope)
         return digest
 
     async def _send(self, request: web.Request) -> web.Response:
         digest = await self._admit(request, "email:send")
-        if (size := request.content_length or 0) > MAX_BODY_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, size)
-        given = Submission(
-            digest, await _read_body(request), request.headers.get("idempotency-key")
-        )
+        body = await read_body(request, MAX_BODY_BYTES)
+        given = Submission(digest, body, request.headers.get("idempotency-key"))
         rendering = False
         try:
             async with asyncio.timeout(_DEADLINE_SECONDS):
@@ -141,47 +135,17 @@ def _read_message(db: Database, key_digest: bytes, message_id: str) -> dict[str,
 async def _answer_refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except RefusedError as refusal:
-        return _refuse(refusal)
-    except web.HTTPClientError as error:
-        response = _refuse(RefusedError(*_ROUTING_REFUSALS[error.status]))
-        if "Allow" in error.headers:
-            response.headers["Allow"] = error.headers["Allow"]
-        return response
-    except (DatabaseAwayError, TimeoutError):
-        return _refuse(RefusedError("unavailable", _AWAY))
-    except Exception:
-        log.exception("request_failed")
-        return _refuse(RefusedError("internal_error", f"Internal error. {_RETRY}"))
+    except Exception as error:
+        return _refuse(refusal_for(error, _RETRY), error)
 
 
-def _key_digest(request: web.Request) -> bytes:
-    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not secret.strip():
-        raise RefusedError("unauthorized", "Give an API key, as `Authorization: Bearer KEY`.")
-    return digest_of(secret.strip())
-
-
-async def _read_body(request: web.Request) -> bytes:
-    try:
-        async with asyncio.timeout(_DEADLINE_SECONDS):
-            return await request.read()
-    except (ConnectionError, TimeoutError, web.RequestPayloadError):
-        raise RefusedError("request_timeout", "The body did not arrive in full.") from None
-
-
-def _refuse(refusal: RefusedError) -> web.Response:
+def _refuse(refusal: RefusedError, cause: Exception | None = None) -> web.Response:
     metrics.REQUESTS[refusal.code].inc()
-    response = _json({"code": refusal.code, "message": str(refusal)}, refusal.status)
-    if refusal.status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
-    return response
+    return error_response(refusal, cause)
 
 
 def _json(body: dict[str, Any], status: int) -> web.Response:
-    return web.Response(
-        body=msgspec.json.encode(body), status=status, content_type="application/json"
-    )
+    return json_response(msgspec.json.encode(body), status)
 
 
 async def _describe(_: web.Request) -> web.Response:

@@ -23,8 +23,12 @@ class Endpoint:
     path: str
     operation: Operation[Any, Any]
     status: int = 200
-    # For an endpoint that does more than call its operation once, as a long poll does.
+    # For a query that does more than call its operation once, as a long poll does.
     serve: Callable[[Call, Any], Awaitable[Any]] | None = None
+    # These two say that a retry may run a change again after its process died. With neither,
+    # the retry is told that the outcome is unknown.
+    atomic: bool = False  # It is quick and writes only to Postgres, so it commits with its answer.
+    repeatable: bool = False  # Running it twice leaves what running it once does.
 
     @cached_property
     def request_type(self) -> type[Request]:
@@ -38,6 +42,18 @@ class Endpoint:
     @property
     def path_fields(self) -> list[str]:
         return re.findall(r"{(\w+)}", self.path)
+
+    @property
+    def is_change(self) -> bool:
+        return self.operation.action is not None
+
+    @property
+    def is_atomic(self) -> bool:
+        return self.atomic or self.status == 202  # Starting a job is.
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.repeatable or self.method in ("PUT", "DELETE")
 
     @property
     def has_body(self) -> bool:

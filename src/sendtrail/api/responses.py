@@ -1,43 +1,50 @@
-"""Results and errors as HTTP responses."""
+"""Results and errors as HTTP responses, for this API and the send API."""
+
+import json
 
 import structlog
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
-from sendtrail.errors import STATUSES, RefusedError, SendtrailError
-from sendtrail.infra.encoding import to_json
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.web import DatabaseAwayError
 
 log = structlog.get_logger()
 
-_ROUTING = {
-    404: ("not_found", "There is no such path."),
-    405: ("method_not_allowed", "The path does not take this method."),
-    413: ("too_large", "The body is too large."),
-}
+_NO_STORE = {"Cache-Control": "no-store"}
+_RETRY_SOON = ("rate_limited", "request_in_progress", "unavailable")
 
 
-def json_response(result: object, status: int) -> web.Response:
-    return web.Response(text=to_json(result), status=status, content_type="application/json")
+def json_response(body: bytes, status: int) -> web.Response:
+    return web.Response(
+        body=body, status=status, content_type="application/json", headers=_NO_STORE
+    )
 
 
-@web.middleware
-async def answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except RefusedError as refusal:
-        return _error(refusal.code, str(refusal))
-    except web.HTTPClientError as error:
-        return _error(*_ROUTING[error.status])
-    except DatabaseAwayError:
-        return _error("unavailable", "The database does not answer. Try again.")
-    except SendtrailError as error:  # Its message can name our servers.
-        log.error("request_failed", error=str(error))
-        return _error("unavailable", "Kafka or Resend does not answer as it should. Try again.")
-    except Exception:
-        log.exception("request_failed")
-        return _error("internal_error", "Internal error. The service's log has the cause.")
+def refusal_for(error: Exception, advice: str) -> RefusedError:
+    """Say what the client may know of an error. `advice` is for when the fault is ours."""
+    match error:
+        case RefusedError():
+            return error
+        case web.HTTPNotFound():
+            return RefusedError("not_found", "There is no such path.")
+        case web.HTTPMethodNotAllowed():
+            return RefusedError("method_not_allowed", "The path does not take this method.")
+        case DatabaseAwayError() | TimeoutError():
+            return RefusedError("unavailable", f"The database does not answer. {advice}")
+        case SendtrailError():  # Its message can name our servers.
+            log.error("request_failed", error=str(error))
+            return RefusedError("unavailable", f"A call to Kafka or Resend failed. {advice}")
+    log.error("request_failed", exc_info=error)
+    return RefusedError("internal_error", f"Internal error. {advice}")
 
 
-def _error(code: str, message: str) -> web.Response:
-    return json_response({"code": code, "message": message}, STATUSES[code])
+def error_response(refusal: RefusedError, cause: Exception | None = None) -> web.Response:
+    body = json.dumps({"code": refusal.code, "message": str(refusal)}, separators=(",", ":"))
+    response = json_response(body.encode(), refusal.status)
+    if isinstance(cause, web.HTTPMethodNotAllowed):
+        response.headers["Allow"] = cause.headers["Allow"]
+    elif refusal.code == "unauthorized":
+        response.headers["WWW-Authenticate"] = "Bearer"
+    elif refusal.code in _RETRY_SOON:
+        response.headers["Retry-After"] = "1"
+    return response

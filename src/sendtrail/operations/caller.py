@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from sendtrail.domain.access.keys import KeyMode
-from sendtrail.domain.access.scopes import Scope, allows
+from sendtrail.domain.access.scopes import TEST_KEY_SCOPES, Scope, allows
 from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database
@@ -20,11 +20,13 @@ class Caller:
     masked: bool = False  # A viewer sees no body, and no code or link in a subject.
 
     def may(self, scope: Scope) -> bool:
-        return allows(self.scopes, scope)
+        return allows(self.scopes, scope) and (self.mode != "test" or scope in TEST_KEY_SCOPES)
 
     def require(self, scope: Scope) -> None:
-        if not self.may(scope):
+        if not allows(self.scopes, scope):
             raise RefusedError("forbidden", f"This needs the scope {scope}.")
+        if not self.may(scope):
+            raise RefusedError("forbidden", "A test key cannot do this. Use a live key.")
 
     def reaches(self, tenant: str | None) -> bool:
         """Whether it may know of a thing of this tenant's, or of one that has no tenant."""

@@ -6,10 +6,18 @@ An operation is a function of a `Context` and a `Request`. It returns a dataclas
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Protocol, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
+import psycopg
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    field_validator,
+)
 
 from sendtrail.domain.access import activity
 from sendtrail.domain.access.scopes import Scope
@@ -18,14 +26,30 @@ from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.database import time_limit
 from sendtrail.infra.durations import parse_time
 from sendtrail.infra.text import is_text
-from sendtrail.operations.caller import Context
+from sendtrail.operations.caller import Caller, Context
 
-Time = Annotated[datetime, BeforeValidator(lambda v: parse_time(v) if isinstance(v, str) else v)]
+
+def _in_range(moment: datetime) -> datetime:
+    """Near the ends of the calendar, a change of zone or a day's margin overflows."""
+    if not 1000 <= moment.year <= 9000:
+        raise ValueError("its year must be from 1000 to 9000")
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Time = Annotated[
+    datetime,
+    BeforeValidator(lambda value: parse_time(value) if isinstance(value, str) else value),
+    AfterValidator(_in_range),
+]
 
 
 class Request(BaseModel):
     model_config = ConfigDict(
-        frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True
+        frozen=True,
+        allow_inf_nan=False,
+        extra="forbid",
+        defer_build=True,
+        use_attribute_docstrings=True,
     )
 
     @classmethod
@@ -62,10 +86,13 @@ class Operation(Generic[_Request, _Result]):
     for_tenants: bool
     action: str | None = None  # what the activity log calls a change
 
-    def __call__(self, context: Context, request: _Request) -> _Result:
-        context.caller.require(self.scope)
-        if not (self.for_tenants or context.caller.reach is ALL_TENANTS):
+    def check(self, caller: Caller) -> None:
+        caller.require(self.scope)
+        if not (self.for_tenants or caller.reach is ALL_TENANTS):
             raise RefusedError("forbidden", "A key that is bound to a tenant cannot do this.")
+
+    def __call__(self, context: Context, request: _Request) -> _Result:
+        self.check(context.caller)
         if not self.action:
             return self._run(context, request)
         # Written first, so that a change leaves a trace even if its process dies.
@@ -81,8 +108,11 @@ class Operation(Generic[_Request, _Result]):
         return result  # type: ignore[no-any-return]
 
     def _run(self, context: Context, request: _Request) -> _Result:
-        with time_limit(context.db, context.time_limit):
-            return self.function(context, request)
+        try:
+            with time_limit(context.db, context.time_limit):
+                return self.function(context, request)
+        except (OverflowError, psycopg.DataError, psycopg.errors.ProgramLimitExceeded):
+            raise RefusedError("invalid_request", "A value is too long or out of range.") from None
 
 
 def query(

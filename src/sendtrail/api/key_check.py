@@ -1,7 +1,7 @@
 """Refusing a wrong API key before its request takes any room.
 
-This only lets requests in. The transaction that decides one reads its key again, so revoking a
-key works at once.
+This only lets requests in. Whatever answers one reads its key again, so revoking a key works
+at once.
 """
 
 import asyncio
@@ -25,16 +25,16 @@ class KeyCheck:
         self._asked: dict[bytes, list[asyncio.Future[ApiKey | None]]] = {}
         self._looking: asyncio.Task[None] | None = None
 
-    async def require(self, digest: bytes, scope: Scope) -> None:
+    async def require(self, digest: bytes, scope: Scope) -> ApiKey:
         key, until = self._known.get(digest, (None, 0))
-        if key and scope in key.scopes and time.monotonic() < until:
-            return
+        if key and time.monotonic() < until:
+            return authorise(key, scope)
         found: asyncio.Future[ApiKey | None] = asyncio.get_running_loop().create_future()
         self._asked.setdefault(digest, []).append(found)
         if not self._looking or self._looking.done():
             self._looking = asyncio.create_task(self._look_up())
         async with asyncio.timeout(_DEADLINE_SECONDS):
-            authorise(await found, scope)
+            return authorise(await found, scope)
 
     def forget(self, digest: bytes) -> None:
         self._known.pop(digest, None)
