@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from importlib.resources import files
-from typing import Any
 
 import msgspec
 import structlog
@@ -17,14 +16,12 @@ from sendtrail.api.responses import error_response, json_response, refusal_for
 from sendtrail.domain.access.keys import digest_of
 from sendtrail.domain.access.scopes import Scope
 from sendtrail.domain.sending import metrics
-from sendtrail.domain.sending.log import message_for_key
 from sendtrail.errors import RefusedError
-from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
+from sendtrail.operations.messages import message_for_key
 from sendtrail_sender.composing import Rendered
 from sendtrail_sender.intake import Answer, Intake, Submission
-from sendtrail_sender.own_suppressions import own_suppressions
 from sendtrail_sender.render_queue import RenderJob, RenderQueue
 from sendtrail_sender.request import MAX_BODY_BYTES
 
@@ -116,19 +113,9 @@ class Api:
     async def _message(self, request: web.Request) -> web.Response:
         digest, message_id = await self._admit(request, "email:read"), request.match_info["id"]
         async with asyncio.timeout(_DEADLINE_SECONDS):
-            message = await self._reader.run(lambda db: _read_message(db, digest, message_id))
+            message = await self._reader.run(lambda db: message_for_key(db, digest, message_id))
         metrics.REQUESTS["read"].inc()
         return _json(message, 200)
-
-
-def _read_message(db: Database, key_digest: bytes, message_id: str) -> dict[str, Any]:
-    message = message_for_key(db, key_digest, message_id)
-    # Version 0.1.0 stored the reason of any tenant's suppression with a test message.
-    if (message["mode"], message["state"]) == ("test", "suppressed") and not own_suppressions(
-        db, [(message["recipient"], message["tenant"])]
-    ):
-        return message | {"reason": None}
-    return message
 
 
 @web.middleware
@@ -144,7 +131,7 @@ def _refuse(refusal: RefusedError, cause: Exception | None = None) -> web.Respon
     return error_response(refusal, cause)
 
 
-def _json(body: dict[str, Any], status: int) -> web.Response:
+def _json(body: object, status: int) -> web.Response:
     return json_response(msgspec.json.encode(body), status)
 
 

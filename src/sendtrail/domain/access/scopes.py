@@ -35,7 +35,7 @@ Scope = Literal[
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 SENDING_SCOPES: tuple[Scope, ...] = ("email:send", "email:read")
 # Only messages have a mode. All else is live, and so out of a test key's reach.
-TEST_KEY_SCOPES = (*SENDING_SCOPES, "messages:read", "messages:write", "journeys:read")
+TEST_KEY_SCOPES = (*SENDING_SCOPES, "messages:read", "messages:write")
 VIEWER_SCOPES = tuple(s for s in SCOPES if s.endswith(":read"))
 
 
