@@ -16,7 +16,7 @@ if TYPE_CHECKING:
         SendResult,
         UnavailableError,
     )
-    from sendtrail.domain.events.formats import Event
+    from sendtrail.domain.events.bodies import Event
     from sendtrail.errors import SendtrailError
     from sendtrail.subscriber import HandlerFailedError, subscribe
 
@@ -37,7 +37,7 @@ __all__ = [
     "subscribe",
 ]
 _HOMES = {
-    "Event": "formats",
+    "Event": "domain.events.bodies",
     "HandlerFailedError": "subscriber",
     "SendtrailError": "errors",
     "subscribe": "subscriber",

@@ -14,6 +14,7 @@ from sendtrail.api.endpoint import PREFIX, Endpoint
 from sendtrail.api.endpoints import ENDPOINTS
 from sendtrail.api.idempotency import Attempt
 from sendtrail.api.key_check import KeyCheck
+from sendtrail.api.long_polls import close_feeds
 from sendtrail.api.openapi import describe
 from sendtrail.api.requests import (
     bearer_secret,
@@ -47,6 +48,7 @@ def mount_api(
         app.router.add_route(endpoint.method, path, partial(api.handle, endpoint))
     app.router.add_get("/openapi.json", api.describe)
     app.cleanup_ctx.append(api.sweeping)
+    app.on_shutdown.append(close_feeds)
     parent.add_subapp(PREFIX, app)
 
 

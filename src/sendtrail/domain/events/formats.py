@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
-from typing import Any, cast
+from typing import Any
 
 import fastavro
 import msgspec
@@ -17,6 +17,8 @@ from confluent_kafka import Message
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from sendtrail.domain.events import model as events
+from sendtrail.domain.events.bodies import Event as Event
+from sendtrail.domain.events.bodies import JsonEvent, decode_json
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.settings import Format
 
@@ -29,27 +31,13 @@ REPLAY_HEADER = "ce_replay"
 _PLAIN_SCHEMA = fastavro.parse_schema(json.loads(_CANONICAL))
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_UNREADABLE = (EOFError, LookupError, OverflowError, TypeError, ValueError)
+_check_json = msgspec.json.Decoder(JsonEvent).decode
 
 
-class Event(msgspec.Struct, frozen=True):
-    """One of Resend's events, as a subscriber gets it."""
-
-    event_id: str
-    type: str
-    created_at: datetime | None
-    received_at: datetime
-    source: str
-    tenant: str | None
-    email_id: str | None
-    recipients: list[str]
-    tags: dict[str, str]
-    json: str  # Resend's body
-    replay_id: str | None = None  # set if an operator's replay brought it
-
-    @property
-    def payload(self) -> dict[str, Any]:
-        """Resend's body, parsed. What is particular to the type is under `data`."""
-        return cast(dict[str, Any], events.decode_json(self.json.encode()))
+class UnreadableRecordError(SendtrailError):
+    def __init__(self) -> None:
+        super().__init__("A record is in neither of Sendtrail's formats.")
 
 
 def _fields(event: events.Event) -> dict[str, Any]:
@@ -77,9 +65,13 @@ def _encode_avro(event: events.Event) -> bytes:
 
 
 def _encode_json(event: events.Event) -> bytes:
+    return _json_line(_fields(event), event.raw.body)
+
+
+def _json_line(fields: dict[str, Any], body: bytes) -> bytes:
     # In valid JSON a line break can only be spacing.
-    payload = msgspec.Raw(event.raw.body.translate(None, b"\r\n"))
-    return msgspec.json.encode(_fields(event) | {"payload": payload})
+    fields["payload"] = msgspec.Raw(body.replace(b"\r", b"").replace(b"\n", b""))
+    return msgspec.json.encode(fields)
 
 
 ENCODERS: dict[Format, Callable[[events.Event], bytes]] = {
@@ -92,29 +84,45 @@ def format_of(value: bytes) -> Format:
     return "avro" if value.startswith(AVRO_HEADER) else "json"
 
 
-def _decode_avro(value: bytes, replay_id: str | None) -> Event:
+def _read_avro(value: bytes) -> dict[str, Any]:
     buffer = io.BytesIO(value)
     buffer.seek(len(AVRO_HEADER))
     record: Any = fastavro.schemaless_reader(buffer, _PLAIN_SCHEMA)
     for name in ("created_at", "received_at"):
         if record[name] is not None:
             record[name] = _EPOCH + record[name] * _MICROSECOND
-    return Event(*record.values(), replay_id)  # type: ignore[call-arg]
+    return record  # type: ignore[no-any-return]
 
 
 def decode(value: bytes, replay_id: str | None = None) -> Event:
     """Read a value in either format."""
     try:
         if format_of(value) == "avro":
-            return _decode_avro(value, replay_id)
-        fields: Any = events.decode_json(value)
+            return Event(*_read_avro(value).values(), replay_id)  # type: ignore[call-arg]
+        fields: Any = decode_json(value)
         fields |= {"json": json.dumps(fields["payload"]), "replay_id": replay_id}
         return msgspec.convert(fields, Event)
-    except (EOFError, LookupError, OverflowError, TypeError, ValueError):
-        raise SendtrailError("A record is in neither of Sendtrail's formats.") from None
+    except _UNREADABLE:
+        raise UnreadableRecordError from None
+
+
+def as_json(value: bytes) -> bytes:
+    """Return a value of either format in the JSON format, with Resend's body as it was spelled."""
+    try:
+        if format_of(value) == "avro":
+            fields = _read_avro(value)
+            return _json_line(fields, fields.pop("json").encode())
+        _check_json(value)
+    except _UNREADABLE:
+        decode(value)  # It is slower, and takes some valid JSON that the quick check does not.
+    return value.rstrip()
+
+
+def replay_id_of(message: Message) -> str | None:
+    record: Any = message  # The stubs give headers several shapes.
+    replay_id = dict(record.headers() or ()).get(REPLAY_HEADER)
+    return replay_id.decode() if replay_id else None
 
 
 def decode_record(message: Message) -> Event:
-    record: Any = message  # The stubs give headers several shapes.
-    replay_id = dict(record.headers() or ()).get(REPLAY_HEADER)
-    return decode(record.value() or b"", replay_id and replay_id.decode())
+    return decode(message.value() or b"", replay_id_of(message))

@@ -6,7 +6,7 @@ from contextlib import closing
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.kafka.clients import make_consumer
+from sendtrail.infra.kafka.clients import Properties, make_consumer
 from sendtrail.infra.kafka.cluster import Cluster, PartitionId
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Settings
@@ -14,12 +14,13 @@ from sendtrail.infra.settings import Settings
 _PATIENCE_SECONDS = 60  # well over the time for which a transaction can stay open
 
 
-def make_groupless_consumer(settings: Settings) -> Consumer:
+def make_groupless_consumer(settings: Settings, changes: Properties | None = None) -> Consumer:
     required = {
         "group.id": Topics(settings).group_of("tail"),  # required, but never joined
         "auto.offset.reset": "earliest",
         "enable.auto.commit": False,
         "enable.partition.eof": True,
+        **(changes or {}),
     }
     return make_consumer(settings, defaults={"fetch.wait.max.ms": 50}, required=required)
 

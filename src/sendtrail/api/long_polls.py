@@ -1,0 +1,153 @@
+"""Serving feeds. A request that waits is only a future: one task watches the topics of all."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from weakref import WeakValueDictionary
+
+from sendtrail.api.endpoint import Call
+from sendtrail.domain.routing.feed import EncodedPage, FeedReader, PageQuery
+from sendtrail.errors import RefusedError, SendtrailError
+from sendtrail.infra.kafka.cluster import PartitionId
+from sendtrail.infra.kafka.seeking import IDLE_SECONDS, stable_ends
+from sendtrail.infra.settings import Settings
+from sendtrail.operations.feed import Feed, ReadFeed
+from sendtrail.operations.operation import Operation
+
+_READERS = 4
+_READ_SECONDS = 12
+_WATCH_SECONDS = 0.05
+_WATCH_SECONDS_FOR_A_PARTITION = 0.0005  # keeps the watch to a few hundredths of a core
+_AWAIT_TOPIC_SECONDS = 1
+_BUSY_LOAD, _LOAD_WINDOW_SECONDS = 0.2, 0.1
+_SHARE_WHEN_BUSY, _LIMIT_WHEN_BUSY = 0.05, 1000
+_FREE_CPU_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 2.0
+
+
+class _Throttle:
+    """Encoding a page holds the GIL. While the event loop is busy, as it is with many sends, the
+    readers of backlogs share a small part of the time. A page of a few events never waits."""
+
+    def __init__(self) -> None:
+        self._sample = (time.monotonic(), time.thread_time())
+        self._is_busy, self._free_at = False, 0.0
+
+    def shorten(self, query: PageQuery) -> PageQuery:
+        now, used = time.monotonic(), time.thread_time()
+        if (window := now - self._sample[0]) > _LOAD_WINDOW_SECONDS:
+            self._is_busy = used - self._sample[1] > _BUSY_LOAD * window
+            self._sample = (now, used)
+        return replace(query, limit=min(query.limit, _LIMIT_WHEN_BUSY)) if self._is_busy else query
+
+    async def pause_after(self, page: EncodedPage) -> None:
+        if self._is_busy and page.cpu_seconds > _FREE_CPU_SECONDS:
+            now = time.monotonic()
+            free_at = max(self._free_at, now) + page.cpu_seconds / _SHARE_WHEN_BUSY
+            self._free_at = min(free_at, now + _LONGEST_PAUSE_SECONDS)
+            await asyncio.sleep(self._free_at - now)
+
+
+class _Feeds:
+    def __init__(self, settings: Settings) -> None:
+        self._reader = FeedReader(settings)
+        self._threads = ThreadPoolExecutor(_READERS)
+        self._watch_thread = ThreadPoolExecutor(1)
+        self._throttle = _Throttle()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._reads: dict[PageQuery, asyncio.Task[EncodedPage]] = {}
+        self._waiting: dict[asyncio.Future[None], dict[PartitionId, int]] = {}
+        self._watcher: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def poll(
+        self, query: PageQuery, wait: float, check_rights: Callable[[], Awaitable[object]]
+    ) -> EncodedPage:
+        deadline = time.monotonic() + wait
+        page = await self._read(query)
+        while not page.count and await self._await_change(page, deadline):
+            await check_rights()
+            page = await self._read(replace(query, after=page.next))
+        return page
+
+    async def close(self) -> None:
+        self._closed = True
+        self._wake(list(self._waiting))
+        for threads in (self._threads, self._watch_thread):
+            await asyncio.to_thread(threads.shutdown)
+        self._reader.close()
+
+    async def _read(self, query: PageQuery) -> EncodedPage:
+        """Requests for the same page share one read."""
+        if query not in self._reads:
+            self._reads[query] = asyncio.create_task(self._read_in_turn(query))
+        return await asyncio.shield(self._reads[query])
+
+    async def _read_in_turn(self, query: PageQuery) -> EncodedPage:
+        # One read of a topic at a time, so that no tenant takes every reader.
+        lock = self._locks.setdefault(query.topic, asyncio.Lock())
+        try:
+            async with asyncio.timeout(_READ_SECONDS), lock:
+                if self._closed:
+                    raise RefusedError("unavailable", "The service is stopping. Try again.")
+                reading = self._threads.submit(self._reader.read, self._throttle.shorten(query))
+                page = await asyncio.wrap_future(reading)
+                await self._throttle.pause_after(page)
+                return page
+        except TimeoutError:
+            raise SendtrailError(f"Reading {query.topic} took over {_READ_SECONDS} s.") from None
+        finally:
+            del self._reads[query]
+            asyncio.get_running_loop().call_later(2 * IDLE_SECONDS, self._reader.rest)
+
+    async def _await_change(self, page: EncodedPage, deadline: float) -> bool:
+        """Return whether there is reason to read again."""
+        if self._closed or (left := deadline - time.monotonic()) <= 0:
+            return False
+        woken = asyncio.get_running_loop().create_future()
+        self._waiting[woken] = page.offsets
+        if not self._watcher or self._watcher.done():
+            self._watcher = asyncio.create_task(self._watch())
+        try:
+            await asyncio.wait([woken], timeout=left if page.offsets else _AWAIT_TOPIC_SECONDS)
+        finally:
+            del self._waiting[woken]
+        return not self._closed and (woken.done() or not page.offsets)
+
+    async def _watch(self) -> None:
+        """Ask for the ends of all awaited partitions at once."""
+        while self._waiting and not self._closed:
+            waiting, ends = dict(self._waiting), {}
+            if partitions := {partition for offsets in waiting.values() for partition in offsets}:
+                ask = partial(stable_ends, self._reader.cluster, partitions)
+                with suppress(SendtrailError):  # Each is woken, and its own read tells the cause.
+                    ends = await asyncio.wrap_future(self._watch_thread.submit(ask))
+            self._wake([w for w, offsets in waiting.items() if not offsets.items() <= ends.items()])
+            await asyncio.sleep(
+                max(_WATCH_SECONDS, len(partitions) * _WATCH_SECONDS_FOR_A_PARTITION)
+            )
+
+    def _wake(self, waiters: list[asyncio.Future[None]]) -> None:
+        for woken in waiters:
+            if not woken.done():
+                woken.set_result(None)
+
+
+_feeds: dict[asyncio.AbstractEventLoop, _Feeds] = {}
+
+
+async def serve_feed(operation: Operation[ReadFeed, Feed], call: Call, request: ReadFeed) -> bytes:
+    check_rights = partial(call, operation, request)
+    feed: Feed = await check_rights()
+    if (loop := asyncio.get_running_loop()) not in _feeds:
+        _feeds[loop] = _Feeds(feed.settings)
+    return (await _feeds[loop].poll(feed.query, request.wait, check_rights)).json
+
+
+async def close_feeds(_app: object) -> None:
+    """Answer the requests that wait, and close the Kafka clients."""
+    if feeds := _feeds.pop(asyncio.get_running_loop(), None):
+        await feeds.close()
