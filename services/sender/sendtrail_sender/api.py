@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from importlib.resources import files
 
 import msgspec
 import structlog
@@ -22,6 +21,7 @@ from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
 from sendtrail.operations.messages import message_for_key
 from sendtrail_sender.composing import Rendered
 from sendtrail_sender.intake import Answer, Intake, Submission
+from sendtrail_sender.openapi import MESSAGE_PATH, SEND_PATH, description
 from sendtrail_sender.render_queue import RenderJob, RenderQueue
 from sendtrail_sender.request import MAX_BODY_BYTES
 
@@ -45,8 +45,8 @@ class Api:
         self._waiting_bytes = 0
         self._committer: asyncio.Task[None] | None = None
         self.app = web.Application(middlewares=[_answer_refusals], client_max_size=MAX_BODY_BYTES)
-        self.app.router.add_post("/api/transactional/send", self._send)
-        self.app.router.add_get("/api/messages/{id:[^/]+}", self._message)
+        self.app.router.add_post(SEND_PATH, self._send)
+        self.app.router.add_get(MESSAGE_PATH.replace("}", ":[^/]+}"), self._message)
         self.app.router.add_get("/openapi.yaml", _describe)
         self.app.router.add_get("/healthz", _be_healthy)
         mount_api(self.app, settings)
@@ -136,8 +136,7 @@ def _json(body: object, status: int) -> web.Response:
 
 
 async def _describe(_: web.Request) -> web.Response:
-    description = files("sendtrail_schemas").joinpath("openapi.yaml").read_bytes()
-    return web.Response(body=description, content_type="application/yaml")
+    return web.Response(body=description(), content_type="application/yaml")
 
 
 async def _be_healthy(_: web.Request) -> web.Response:
