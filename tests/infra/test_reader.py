@@ -9,7 +9,7 @@ from tests.support.webhooks import email_event
 def test_a_client_that_never_gets_back_into_its_group_is_replaced(deployment, monkeypatch):
     settings = deployment.settings
     with closing(
-        readers.GroupReader(settings, Archiver(settings), deployment.topics.raw)
+        readers.GroupReader(settings, Archiver(settings), deployment.topics.raw, 0.25)
     ) as reader:
 
         def owned():

@@ -4,6 +4,7 @@ import multiprocessing
 import socket
 import time
 from collections import Counter
+from contextlib import suppress
 from multiprocessing.process import BaseProcess
 
 import structlog
@@ -12,7 +13,7 @@ from prometheus_client import REGISTRY
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.kafka.topics import Topics
-from sendtrail.infra.service import StopSignal, listen, operations_port
+from sendtrail.infra.service import StoppedError, StopSignal, listen, operations_port
 from sendtrail.infra.settings import Settings
 from sendtrail_gateway.deadlines import DRAIN_SECONDS
 from sendtrail_gateway.tally import Tally, TallyCollector
@@ -94,10 +95,10 @@ def run(settings: Settings) -> None:
     host, port = settings.gateway_host, settings.gateway_port
     with operations_port("gateway", settings, workers):
         try:
-            with listen(host, port, "SENDTRAIL_GATEWAY_PORT") as listener:
+            with listen(host, port, "SENDTRAIL_GATEWAY_PORT") as listener, suppress(StoppedError):
                 log.info("listening", port=port, workers=settings.gateway_workers)
-                while not stop.received:
+                while True:
                     workers.keep_running(listener)
-                    time.sleep(_CHECK_SECONDS)
+                    stop.sleep(_CHECK_SECONDS)
         finally:
             workers.drain()

@@ -44,15 +44,19 @@ def parse_url(url: SecretStr) -> dict[str, Any]:
         ) from None
 
 
-def connect(settings: Settings) -> Database:
+def connection_arguments(settings: Settings) -> dict[str, Any]:
     if not settings.database_url:
         raise SendtrailError(
             "No database is known. Set SENDTRAIL_DATABASE_URL, "
             f"or start the local stack:\n  {command('up', data_dir=settings.data_dir)}"
         )
-    parameters = {**_DEFAULTS, **parse_url(settings.database_url), "client_encoding": "UTF8"}
+    required = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
+    return {**_DEFAULTS, **parse_url(settings.database_url), **required}
+
+
+def connect(settings: Settings) -> Database:
     try:
-        return psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+        return psycopg.connect(**connection_arguments(settings))
     except psycopg.OperationalError as error:
         cause = str(error).splitlines()[0]
         raise SendtrailError(f"Postgres: {cause}{stack_hint(settings)}") from None

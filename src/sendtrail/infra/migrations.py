@@ -49,11 +49,15 @@ def migrate(settings: Settings, folder: Path = MIGRATIONS, patience: float = 300
 
 def connect_migrated(settings: Settings) -> Database:
     db = connect(settings)
+    require_migrated(db, settings)
+    return db
+
+
+def require_migrated(db: Database, settings: Settings) -> None:
     if pending_migrations(db):
         db.close()
         init = command("init", data_dir=settings.data_dir)
         raise SendtrailError(f"The database is not set up for this version. Run:\n  {init}")
-    return db
 
 
 def pending_migrations(db: Database, folder: Path = MIGRATIONS) -> dict[int, Path]:

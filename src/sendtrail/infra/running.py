@@ -107,7 +107,7 @@ def run_loops(
                 while not stop.received:
                     loop.turn()
         finally:
-            stop.received = True
+            stop.set()
 
     with (
         operations_port(service, settings, *loops, is_ready=is_ready),

@@ -1,9 +1,10 @@
 """What every service's process has: a way to stop, logs, and an operations port."""
 
+import os
+import select
 import signal
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
@@ -60,19 +61,20 @@ class StopSignal:
 
     def __init__(self) -> None:
         self.received = False
-        on_stop_signals(self._note)
+        # A pipe, since a signal handler that takes a lock can deadlock.
+        self._woken, self._wake = os.pipe()
+        on_stop_signals(self.set)
 
     def sleep(self, seconds: float) -> None:
         """Sleep, but raise once a stop signal has come."""
-        deadline = time.monotonic() + seconds
-        while not self.received:
-            if (remaining := deadline - time.monotonic()) <= 0:
-                return
-            time.sleep(min(remaining, 0.2))
-        raise StoppedError
+        select.select([self._woken], [], [], max(0, seconds))
+        if self.received:
+            raise StoppedError
 
-    def _note(self, *_: object) -> None:
-        self.received = True
+    def set(self, *_: object) -> None:
+        if not self.received:
+            self.received = True
+            os.write(self._wake, b".")
 
 
 def gateway_url(settings: Settings) -> str:
@@ -163,4 +165,6 @@ def operations_port(
         try:
             yield
         finally:
+            with suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)  # On Linux this wakes the thread at once.
             server.shutdown()

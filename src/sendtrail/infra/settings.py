@@ -100,6 +100,7 @@ class Settings(BaseModel):
     max_tenants: int = Field(1000, ge=0)
     dedupe_ttl: Duration = timedelta(days=45)
     gap_slo: Duration = timedelta(minutes=15)
+    watermark_interval: Duration = Field(timedelta(seconds=1), le=timedelta(seconds=10))
 
     resend_rate: float = Field(10, ge=1, le=100_000)
     reconcile_share: Annotated[float, BeforeValidator(_read_percentage)] = Field(0.3, ge=0.01, le=1)

@@ -1,21 +1,24 @@
 """An aiohttp application as one of a service's loops, and its way to the database."""
 
 import asyncio
+import select
 import socket
-import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import structlog
 import uvloop
 from aiohttp import StreamReader, web
+from psycopg_pool import ConnectionPool, PoolTimeout
 
-from sendtrail.errors import SendtrailError
 from sendtrail.infra.connections import BoundedServer
-from sendtrail.infra.database import DISCONNECTS, Database
-from sendtrail.infra.migrations import connect_migrated
+from sendtrail.infra.database import DISCONNECTS, Database, connection_arguments
+from sendtrail.infra.migrations import require_migrated
 from sendtrail.infra.service import BODY_SECONDS, MAX_HELD_BYTES, STUCK_SECONDS
 from sendtrail.infra.settings import Settings
 
@@ -31,32 +34,58 @@ class DatabaseAwayError(Exception):
 
 
 class DatabaseThreads:
-    """Runs blocking work on threads that each have a connection."""
+    """Runs blocking work on threads, with a pool that has a connection for each."""
 
     def __init__(self, settings: Settings, count: int = 1) -> None:
-        self._settings = settings
         self._threads = ThreadPoolExecutor(count)
-        self._own = threading.local()
+        self._failed_at = 0.0
+        self._pool: ConnectionPool[Database] = ConnectionPool(
+            kwargs=partial(connection_arguments, settings),
+            configure=partial(require_migrated, settings=settings),
+            min_size=0,
+            max_size=count,
+            num_workers=count,
+            # The next request tries again. The pool's own pauses would outlast an outage.
+            reconnect_timeout=0,
+            reconnect_failed=self._note_failure,
+            open=True,
+        )
+        weakref.finalize(self, self._pool.close, 1)
 
     async def run(self, work: Callable[[Database], _Result]) -> _Result:
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work)
 
     def _run(self, work: Callable[[Database], _Result]) -> _Result:
-        db: Database | None = getattr(self._own, "db", None)
-        try:
-            if not db or db.closed:
-                db = self._own.db = connect_migrated(self._settings)
-        except (SendtrailError, *DISCONNECTS) as error:
-            raise _away(error) from None
+        db = self._borrow()
         try:
             return work(db)
         except DISCONNECTS as error:
-            raise _away(error) from None
+            log.error("database_failed", error=str(error))
+            raise DatabaseAwayError from None
+        finally:
+            self._pool.putconn(db)
+
+    def _borrow(self) -> Database:
+        """Wait for a connection that is slow to open, but not once an attempt has failed."""
+        asked_at = time.monotonic()
+        while self._failed_at < asked_at:
+            with suppress(PoolTimeout):
+                db = self._pool.getconn(timeout=0.02)
+                if not _was_ended(db):
+                    return db
+                db.close()
+                self._pool.putconn(db)
+        raise DatabaseAwayError
+
+    def _note_failure(self, _pool: object) -> None:
+        self._failed_at = time.monotonic()
 
 
-def _away(error: Exception) -> DatabaseAwayError:
-    log.error("database_failed", error=str(error))
-    return DatabaseAwayError()
+def _was_ended(db: Database) -> bool:
+    """A server writes to an idle connection only to end it. So this check needs no round trip."""
+    poll = select.poll()
+    poll.register(db.fileno(), select.POLLIN)
+    return bool(poll.poll(0))
 
 
 class WebLoop:
@@ -72,7 +101,7 @@ class WebLoop:
 
     def turn(self) -> None:
         self._turned_at = time.monotonic()
-        self._loop.run_until_complete(asyncio.sleep(0.25))
+        self._loop.run_until_complete(asyncio.sleep(0.1))
 
     def close(self) -> None:
         self._loop.run_until_complete(self._runner.cleanup())

@@ -26,7 +26,6 @@ from sendtrail.infra.settings import Settings
 
 log = structlog.get_logger()
 
-_SURVEY_SECONDS = 1.0
 _DOUBT_SECONDS = 11.0  # longer than a client keeps its list of leaders
 _BACKOFF = Backoff(0.1, 5)
 _EXPECTED_FAILURES = (KafkaException, SendtrailError, *DISCONNECTS)
@@ -38,19 +37,22 @@ class BatchLoop:
         self._settings = settings
         self._topic = getattr(Topics(settings), stage.topic)
         self._cluster = Cluster(settings)
-        self._reader = GroupReader(settings, stage, self._topic)
+        self._interval = settings.watermark_interval.total_seconds()
+        gather_seconds = min(stage.gather_seconds, self._interval / 2)
+        self._reader = GroupReader(settings, stage, self._topic, gather_seconds)
         self._metrics = LoopMetrics(stage.topic)
         self._tracker = WatermarkTracker(stage.name, self._metrics)
         self._db: Database | None = None
         self._topic_id = ""
         self._position_ids: dict[int, int] = {}
         self._claimed_to: dict[int, int] = {}
-        self._pacing = Pacing(stage.gather_seconds)
+        self._pacing = Pacing(gather_seconds)
         self._retries = 0
         self._turned_at = time.monotonic()
-        self._retry_at = self._survey_at = 0.0
+        self._retry_at = self._surveyed_at = 0.0
+        self._has_moved = False  # since the last survey
         self._doubted_at = math.inf
-        self._upkeep = PeriodicTask(stage.upkeep)
+        self._upkeep = PeriodicTask(stage.upkeep, self._interval / 2)
 
     def is_alive(self) -> bool:
         return time.monotonic() - self._turned_at < STUCK_SECONDS
@@ -90,7 +92,9 @@ class BatchLoop:
             self._handle(batch, db)
         elif not self._reader.reading and self._reader.owned is not None:
             self._resume(db, self._reader.owned)
-        if time.monotonic() >= self._survey_at:
+        # Whoever waits for the watermark need not wait long once a burst has been handled.
+        share = 0.25 if self._has_moved and not next_offsets else 1
+        if time.monotonic() >= self._surveyed_at + share * self._interval:
             self._survey(db)
 
     def _handle(self, batch: Batch, db: Database) -> None:
@@ -98,7 +102,7 @@ class BatchLoop:
             self._stage.handle(batch, db)
         self._reader.mark_done(batch.next_offsets)
         self._metrics.records.inc(len(batch.events))
-        self._retries = 0
+        self._retries, self._has_moved = 0, True
 
     def _resume(self, db: Database, partitions: list[int]) -> None:
         self._refuse_if_halted(db)
@@ -157,7 +161,7 @@ class BatchLoop:
         if self._reader.reading and topic.id != self._topic_id:
             raise SendtrailError(f"{self._topic} was deleted and created again.")
         watermark = self._tracker.update(db, noted_at, topic)
-        self._survey_at = time.monotonic() + _SURVEY_SECONDS
+        self._surveyed_at, self._has_moved = time.monotonic(), False
         if watermark:
             self._upkeep(db, watermark)
 

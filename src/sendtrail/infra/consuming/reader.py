@@ -33,9 +33,9 @@ class GroupReader:
     """Owning a partition and reading it are kept apart: while not `reading`, it fetches nothing
     but stays in the group. A rebalance stops the reading."""
 
-    def __init__(self, settings: Settings, stage: Stage, topic: str) -> None:
+    def __init__(self, settings: Settings, stage: Stage, topic: str, gather_seconds: float) -> None:
         self._topic = topic
-        self._quiet_seconds = 2 * stage.gather_seconds
+        self._quiet_seconds = 2 * gather_seconds
         self._commits = not stage.commits_offsets
         self.next_offsets: Mapping[int, int] = {}
         self.owned: list[int] | None = None  # None between two assignments
@@ -48,7 +48,7 @@ class GroupReader:
             # Otherwise the broker answers every consumer at every append.
             defaults={
                 "fetch.min.bytes": 1024 * 1024,
-                "fetch.wait.max.ms": int(stage.gather_seconds * 1000),
+                "fetch.wait.max.ms": int(gather_seconds * 1000),
             },
             required={
                 "group.id": Topics(settings).group_of(stage.name),
