@@ -1,12 +1,20 @@
 """Jobs take turns, outlive their process, and always end."""
 
+import signal
+import time
+from datetime import timedelta
+
 import pytest
 
+from sendtrail.cli.jobs import run_to_end
 from sendtrail.domain.jobs import store
 from sendtrail.domain.jobs.runner import run_job
 from sendtrail.domain.jobs.store import Progress
 from sendtrail.errors import RefusedError, SendtrailError
+from sendtrail.infra.service import StoppedError
 from sendtrail.operations import jobs
+from sendtrail.operations.job_kinds import JOB_KINDS
+from sendtrail_reconciler.jobs import JobWorker
 from tests.support.api import calling
 
 
@@ -72,6 +80,88 @@ def test_a_servers_failure_is_tried_again_and_a_refusal_ends_the_job(counting):
     counting.failure = RefusedError("not_found", "It is gone.")
     counting.run(counting.lease())
     assert (counting.job(job_id).state, counting.job(job_id).error) == ("failed", "It is gone.")
+
+
+def test_one_tenants_many_jobs_get_no_more_turns_than_anothers_one(counting):
+    for tenant in "aaaab":
+        counting.start(tenant)
+    for _ in range(6):
+        counting.run(counting.lease())
+    assert counting.steps == [("a", 0), ("b", 0), ("a", 0), ("b", 1), ("a", 0), ("b", 2)]
+
+
+def test_a_step_that_outlasts_the_lease_keeps_it(counting, monkeypatch):
+    monkeypatch.setattr(store, "LEASE", timedelta(seconds=0.9))
+    rivals = []
+
+    def slow(*_):
+        time.sleep(1)
+        rivals.append(counting.lease())
+        yield Progress(1, 1)
+
+    counting.start("a")
+    counting.work = slow
+    counting.run(counting.lease())
+    assert rivals == [None]
+
+
+def test_a_service_that_is_told_to_stop_hands_the_job_on_after_one_step(counting, monkeypatch):
+    def stopped(_seconds):
+        raise StoppedError
+
+    monkeypatch.setitem(JOB_KINDS, "count", counting.work)
+    counting.start("a")
+    with pytest.raises(StoppedError):
+        JobWorker(counting.context.db, stopped, counting.context.settings).turn()
+    assert counting.lease().checkpoint == 1
+
+
+def test_an_unknown_kind_says_so_and_waits_for_a_newer_version(counting):
+    job_id = jobs.start_job(counting.context, "newer", None, tenant=None).job.id
+    for _ in range(25):
+        counting.run(counting.lease())
+        counting.let_time_pass()
+    assert counting.job(job_id).state == "running"
+    assert "Upgrade" in counting.job(job_id).error
+
+
+def test_a_job_that_kills_its_process_each_time_fails_in_the_end(counting):
+    job_id = counting.start("a")
+    for _ in range(21):
+        counting.lease()
+        counting.let_time_pass()
+    counting.run(counting.lease())
+    assert (counting.job(job_id).state, counting.steps) == ("failed", [])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_command_runs_its_own_job_and_a_signal_cancels_it(counting, monkeypatch, number):
+    def interrupted(*_):
+        yield Progress(1, 2)
+        signal.raise_signal(number)
+
+    monkeypatch.setitem(JOB_KINDS, "count", interrupted)
+    given = counting.context
+    context = jobs.ForegroundContext(given.db, given.settings, given.caller)
+    job = jobs.start_job(context, "count", None, tenant=None).job
+    assert counting.lease() is None
+    with pytest.raises(KeyboardInterrupt):
+        run_to_end(context, job, "Counting")
+    assert (counting.job(job.id).state, counting.job(job.id).done) == ("canceled", 1)
+
+
+def test_a_tenant_reads_why_its_job_was_refused_but_no_name_of_a_server(counting, api):
+    job_id, bound = counting.start("acme"), api.client(tenant="acme")
+    counting.failure = SendtrailError("Kafka at broker-1:9092 is away.")
+    counting.run(counting.lease())
+    assert "broker-1" in api.admin.get(f"/jobs/{job_id}").text
+    for path in ("/jobs", f"/jobs/{job_id}"):
+        assert "A server failed" in bound.get(path).text
+        assert "broker-1" not in bound.get(path).text
+    counting.let_time_pass()
+    counting.failure = RefusedError("not_found", "It is gone.")
+    counting.run(counting.lease())
+    assert bound.get(f"/jobs/{job_id}").json()["error"] == "It is gone."
 
 
 def test_jobs_are_listed_and_canceled_through_the_api_and_the_command(counting, api, deployment):

@@ -101,5 +101,5 @@ def run(settings: Settings) -> None:
     stop, readings = StopSignal(), Readings(settings)
     REGISTRY.register(readings)
     worker = partial(_Worker, settings=settings, readings=readings)
-    jobs = DatabaseLoop(settings, stop, lambda db, _: JobWorker(db, settings))
+    jobs = DatabaseLoop(settings, stop, partial(JobWorker, settings=settings))
     run_loops("reconciler", settings, stop, [DatabaseLoop(settings, stop, worker), jobs])

@@ -10,6 +10,7 @@ from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.infra.environment import load_settings
 from sendtrail.infra.migrations import connect_migrated
 from sendtrail.operations.caller import Caller, Context
+from sendtrail.operations.jobs import ForegroundContext
 from sendtrail.operations.operation import Operation
 from sendtrail.operations.paging import Page, PageRequest, all_rows
 
@@ -22,7 +23,7 @@ def calling() -> Iterator[Context]:
     """Whoever has the database's password may do everything."""
     settings = load_settings()
     with connect_migrated(settings) as db:
-        yield Context(db, settings, Caller(_name(), ["admin"], ALL_TENANTS), _TIME_LIMIT)
+        yield ForegroundContext(db, settings, Caller(_name(), ["admin"], ALL_TENANTS), _TIME_LIMIT)
 
 
 def print_pages(

@@ -1,6 +1,9 @@
 import math
+import signal
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 import typer
@@ -50,10 +53,10 @@ def cancel(job_id: Id, as_json: Json = False) -> None:
 
 
 def run_to_end(context: Context, job: Job, description: str) -> Job:
-    """Run a job here, or watch it while a service has it. Ctrl-C cancels it."""
+    """Run a job here, or watch it while a service has it. Ctrl-C or SIGTERM cancels it."""
     request, db = jobs.JobId(id=job.id), context.db
     try:
-        with progress(description, job.total) as advance:
+        with _interruptible(), progress(description, job.total) as advance:
             while job.state == "running":
                 if held := store.lease(db, job.id):
                     run_job(
@@ -76,3 +79,16 @@ def run_to_end(context: Context, job: Job, description: str) -> Job:
     if job.state != "done":
         raise SendtrailError(job.error or f"The job {job.id} was canceled.")
     return job
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Make SIGTERM act as Ctrl-C. Otherwise the reconciler would go on with what was stopped."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

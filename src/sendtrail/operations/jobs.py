@@ -6,6 +6,7 @@ from functools import partial
 
 from sendtrail.domain.jobs import store
 from sendtrail.domain.jobs.store import Job, State
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.errors import RefusedError
 from sendtrail.operations.caller import Context, no_such
 from sendtrail.operations.operation import Request, change, query
@@ -35,6 +36,10 @@ class JobChange:
         return f"{verb} the {job.kind} {job.id}{whose}: {describe_progress(job)}."
 
 
+class ForegroundContext(Context):
+    """That of a front which runs the jobs that it starts, with its own settings and rights."""
+
+
 def describe_progress(job: Job) -> str:
     return f"{job.done:,}{'' if job.total is None else f' of {job.total:,}'} done"
 
@@ -43,10 +48,16 @@ def start_job(
     context: Context, kind: str, arguments: object, *, tenant: str | None, total: int | None = None
 ) -> JobChange:
     """For the operations that begin long work. `kind` is a key of `JOB_KINDS`."""
-    name = context.caller.name
-    return JobChange(
-        store.add(context.db, kind, arguments, tenant=tenant, started_by=name, total=total)
+    job = store.add(
+        context.db,
+        kind,
+        arguments,
+        tenant=tenant,
+        started_by=context.caller.name,
+        total=total,
+        reserved=isinstance(context, ForegroundContext),
     )
+    return JobChange(job)
 
 
 @query("jobs:read", for_tenants=True)
@@ -58,6 +69,7 @@ def list_jobs(context: Context, request: ListJobs) -> Page[Job]:
         reach=context.caller.narrow(request.tenant),
         kind=request.kind,
         state=request.state,
+        hide_causes=context.caller.reach is not ALL_TENANTS,
         before=request.last_key(tuple[datetime, str]),
     )
     return request.page(fetch, lambda job: (job.created_at, job.id))
@@ -80,6 +92,10 @@ def cancel_job(context: Context, request: JobId) -> JobChange:
 
 
 def _find(context: Context, job_id: str) -> Job:
-    for job in list(store.list_jobs(context.db, 1, context.caller.reach, job_id=job_id)):
+    reach = context.caller.reach
+    found = store.list_jobs(
+        context.db, 1, reach, job_id=job_id, hide_causes=reach is not ALL_TENANTS
+    )
+    for job in list(found):
         return job
     raise no_such("job", job_id)

@@ -13,7 +13,8 @@ from sendtrail.infra.database import Database, select_matching
 from sendtrail.infra.text import storable
 
 State = Literal["running", "done", "failed", "canceled"]
-LEASE = timedelta(seconds=45)  # A step of a job must take less.
+LEASE = timedelta(seconds=30)  # It is renewed for as long as a step runs.
+_RESERVED = timedelta(seconds=5)
 _KEPT = timedelta(days=30)
 
 
@@ -53,6 +54,10 @@ class Lease:
 
 
 _COLUMNS = ", ".join(field.name for field in fields(Job))
+_HIDDEN_CAUSE = """
+    CASE WHEN failures > 0 AND error IS NOT NULL THEN 'A server failed. Its log has the cause.'
+    ELSE error END AS error
+"""
 _HELD = "id = %(id)s AND lease = %(token)s AND state = 'running'"
 
 
@@ -64,13 +69,16 @@ def add(
     tenant: str | None,
     started_by: str,
     total: int | None = None,
+    reserved: bool = False,
 ) -> Job:
+    """For its first seconds, a reserved job goes only to a process that asks for it by its id."""
     query = f"""
-        INSERT INTO sendtrail.jobs (id, kind, tenant, started_by, total, arguments)
-        VALUES (%s, %s, %s, %s, %s, %s::jsonb) RETURNING {_COLUMNS}
+        INSERT INTO sendtrail.jobs (id, kind, tenant, started_by, total, arguments, due_at)
+        VALUES (%s, %s, %s, %s, %s, %s::jsonb, now() + %s) RETURNING {_COLUMNS}
     """
     job_id = f"job_{secrets.token_hex(8)}"
-    [row] = db.execute(query, [job_id, kind, tenant, started_by, total, _json(arguments)])
+    delay = _RESERVED if reserved else timedelta()
+    [row] = db.execute(query, [job_id, kind, tenant, started_by, total, _json(arguments), delay])
     return Job(*row)
 
 
@@ -83,9 +91,12 @@ def list_jobs(
     kind: str | None = None,
     state: State | None = None,
     before: tuple[datetime, str] | None = None,
+    hide_causes: bool = False,
 ) -> Iterator[Job]:
+    """A failure's cause can name our servers. A refusal's is the caller's to know."""
+    columns = _COLUMNS.replace("error", _HIDDEN_CAUSE) if hide_causes else _COLUMNS
     query = f"""
-        SELECT {_COLUMNS} FROM sendtrail.jobs WHERE {{matching}} ORDER BY created_at DESC, id DESC
+        SELECT {columns} FROM sendtrail.jobs WHERE {{matching}} ORDER BY created_at DESC, id DESC
     """
     conditions = {
         "tenant = %s": tenant_of(reach),
@@ -98,12 +109,17 @@ def list_jobs(
 
 
 def lease(db: Database, job_id: str | None = None) -> Lease | None:
-    """Take this job, or the one that has waited longest, unless another process has it."""
+    """Take this job, or the one that has waited longest, unless another process has it.
+
+    A lease that ran out counts as a failure, so that a job which kills its process has an end.
+    """
     query = f"""
-        UPDATE sendtrail.jobs SET lease = %(token)s, due_at = now() + %(lease)s
+        UPDATE sendtrail.jobs SET lease = %(token)s, due_at = now() + %(lease)s,
+            failures = failures + (lease IS NOT NULL)::integer
         WHERE id = (SELECT id FROM sendtrail.jobs
-                    WHERE state = 'running' AND due_at <= now() AND id = coalesce(%(id)s, id)
-                    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+                    WHERE state = 'running' AND id = coalesce(%(id)s, id)
+                        AND (due_at <= now() OR (id = %(id)s AND lease IS NULL))
+                    ORDER BY due_at, updated_at LIMIT 1 FOR UPDATE SKIP LOCKED)
         RETURNING arguments, checkpoint, failures, {_COLUMNS}
     """
     token = secrets.token_hex(8)
@@ -129,19 +145,45 @@ def record(db: Database, held: Lease, progress: Progress) -> bool:
     )
 
 
+def renew(db: Database, held: Lease) -> None:
+    _update(db, held, "due_at = now() + %(lease)s", lease=LEASE)
+
+
 def release(db: Database, held: Lease) -> None:
     _update(db, held, "lease = NULL, due_at = now()")
 
 
-def retry_later(db: Database, held: Lease, error: str, seconds: float) -> None:
-    changes = "lease = NULL, due_at = now() + %(pause)s, failures = failures + 1, error = %(error)s"
-    _update(db, held, changes, pause=timedelta(seconds=seconds), error=storable(error, 2000))
+def revoke_lease(db: Database, job_id: str) -> None:
+    """Let any process take the job at once. One that still has it stops after its present step."""
+    query = """
+        UPDATE sendtrail.jobs SET lease = NULL, due_at = now() WHERE id = %s AND state = 'running'
+    """
+    db.execute(query, [job_id])
 
 
-def end(db: Database, held: Lease, error: str | None = None) -> None:
-    state = "failed" if error else "done"
-    changes = f"state = %(state)s, error = %(error)s, {_ENDED}"
-    _update(db, held, changes, state=state, error=error and storable(error, 2000))
+def requeue(db: Database, tenant: str | None) -> None:
+    """Put a tenant's waiting jobs behind all others, so that turns are shared between tenants."""
+    query = """
+        UPDATE sendtrail.jobs SET due_at = now() WHERE id IN (
+            SELECT id FROM sendtrail.jobs
+            WHERE state = 'running' AND due_at < now() AND tenant IS NOT DISTINCT FROM %s
+            FOR UPDATE SKIP LOCKED)
+    """
+    db.execute(query, [tenant])
+
+
+def retry_later(db: Database, held: Lease, error: str, seconds: float, failures: int) -> None:
+    changes = "lease = NULL, due_at = now() + %(pause)s, failures = %(failures)s, error = %(error)s"
+    pause = timedelta(seconds=seconds)
+    _update(db, held, changes, pause=pause, failures=failures, error=storable(error, 2000))
+
+
+def end(db: Database, held: Lease, error: str | None = None, failures: int = 0) -> None:
+    state = "done" if error is None else "failed"
+    changes = f"state = %(state)s, error = %(error)s, failures = %(failures)s, {_ENDED}"
+    _update(
+        db, held, changes, state=state, failures=failures, error=error and storable(error, 2000)
+    )
 
 
 def cancel(db: Database, job_id: str) -> bool:
