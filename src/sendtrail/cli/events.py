@@ -1,29 +1,21 @@
 import io
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
-from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from sendtrail.cli.connecting import connected
+from sendtrail.cli.calling import calling, print_pages
+from sendtrail.cli.jobs import run_to_end
 from sendtrail.cli.options import DryRun, Json, Limit, Since, Subject, Tags, Tenant, Until, Yes
-from sendtrail.cli.output import (
-    confirm,
-    note,
-    plain,
-    print_columns,
-    print_json,
-    print_listing,
-    progress,
-)
-from sendtrail.domain.archive.export import body_as_json, write_csv, write_json_lines
-from sendtrail.domain.archive.queries import Filter, find_event
-from sendtrail.errors import SendtrailError
-from sendtrail.infra.database import Database
-from sendtrail.operations import erasure
-from sendtrail.operations.search import find_events, full_type, narrowed_to, parse_tags
+from sendtrail.cli.output import confirm, note, plain, print_columns, print_json, progress
+from sendtrail.domain.archive.export import write_csv, write_json_lines
+from sendtrail.domain.archive.model import EventWithBody
+from sendtrail.infra.encoding import as_dict
+from sendtrail.operations import erasure, events
+from sendtrail.operations.caller import Context
+from sendtrail.operations.paging import all_rows
 
 app = typer.Typer()
 
@@ -34,6 +26,10 @@ Search = Annotated[
 Type = Annotated[str | None, typer.Option("--type", help="Such as email.bounced.")]
 EmailId = Annotated[str | None, typer.Option(help="Only this email's.")]
 
+_ERASED = (
+    "Deleted {events_removed:,} events and {messages:,} messages, and took the address out of "
+    "{events_redacted:,} events that others share."
+)
 _WHAT_REMAINS = (
     "What remains: the events on Kafka's topics, until their retention ends; the deleted rows in "
     "Postgres's files, until their space is used again, and in its write-ahead log (WAL); backups "
@@ -45,7 +41,7 @@ _WHAT_REMAINS = (
 def list_(
     search: Search = None,
     tenant: Tenant = None,
-    event_type: Type = None,
+    type: Type = None,
     tags: Tags = None,
     subject: Subject = "",
     email_id: EmailId = None,
@@ -55,16 +51,11 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List archived events, the last received first."""
-    with connected() as (db, _):
-        chosen = _filter(db, search, tenant, event_type, tags, email_id, since, until)
-
-        def fetch(most: int | None) -> Iterator[dict[str, Any]]:
-            for event in find_events(db, most, chosen, subject):
-                del event["body"]
-                yield event
-
-        columns = ["received_at", "event_id", "type", "tenant", "recipients", "subject"]
-        print_listing(fetch, columns, limit=limit, as_json=as_json, empty="No event matches.")
+    request = _listing(locals())
+    columns = ["received_at", "event_id", "type", "tenant", "recipients", "subject"]
+    with calling() as context:
+        empty = "No event matches."
+        print_pages(events.list_events, context, request, columns, limit, as_json, empty)
 
 
 @app.command()
@@ -75,7 +66,7 @@ def export(
         typer.Option(case_sensitive=False, help="Only jsonl has the bodies."),
     ] = "jsonl",
     tenant: Tenant = None,
-    event_type: Type = None,
+    type: Type = None,
     tags: Tags = None,
     subject: Subject = "",
     email_id: EmailId = None,
@@ -84,15 +75,15 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
 ) -> None:
     """Write archived events to standard output, oldest first."""
-    with connected() as (db, _), progress("Events", None) as advance:
-        chosen = _filter(db, search, tenant, event_type, tags, email_id, since, until)
-        events = _counted(find_events(db, None, chosen, subject, oldest_first=True), advance)
+    request = _listing(locals())
+    with calling() as context, progress("Events", None) as advance:
+        found = _counted(all_rows(events.export_events, context, request), advance)
         if as_json or format == "jsonl":
-            write_json_lines(events, sys.stdout.buffer)
+            write_json_lines(found, sys.stdout.buffer)
         else:
             # With the mark, by which Excel knows UTF-8.
             text = io.TextIOWrapper(sys.stdout.buffer, "utf-8-sig", newline="")
-            write_csv(events, text)
+            write_csv(found, text)
             text.detach()
 
 
@@ -103,17 +94,15 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show one archived event with its body."""
-    with connected() as (db, _):
-        event = find_event(db, event_id.strip())
-    if not event:
-        raise SendtrailError(f"The archive has no event {plain(event_id)}.")
-    body = event.pop("body")
+    with calling() as context:
+        event = events.get_event(context, events.EventId.parse({"id": event_id}))
+    body = event.raw_body() or b""
     if raw:
         sys.stdout.buffer.write(body)
     elif as_json:
-        print_json(event | body_as_json(body))
+        print_json(event)
     else:
-        print_columns(list(event.items()))
+        print_columns([item for item in as_dict(event).items() if not item[0].startswith("body")])
         lines = body.decode(errors="backslashreplace").splitlines()
         print("", *(line and plain(line) for line in lines), sep="\n")
 
@@ -126,46 +115,46 @@ def erase(
     as_json: Json = False,
 ) -> None:
     """Remove a person from the archive, the gap state and the message log, for good."""
-    with connected() as (db, _):
-        with progress("Reading the whole archive", None):
-            plan = erasure.plan_erasure(db, address)
-        result = {"events_found": len(plan.event_ids), "messages_found": plan.messages}
-        note("{events_found} events and {messages_found} messages name it.".format_map(result))
+    request = erasure.StartErasure.parse({"address": address})
+    with calling() as context:
+        if dry_run or not yes:  # The job counts too, so without a question one reading will do.
+            result = _count(context, request.address)
+            note(
+                "{events_found:,} events and {messages_found:,} messages name it.".format(**result)
+            )
         if not dry_run:
             confirm("Erase them? That cannot be undone.", assume_yes=yes)
-            with progress("Erasing", None):
-                result |= asdict(erased := erasure.erase(db, plan))
-            note(
-                "Events removed: {events_removed}. Redacted: {events_redacted}.".format_map(result)
-            )
-            if erased.messages_in_flight:
-                note("Mail to it was on its way to Resend. Run this again once that is settled.")
+            result = run_to_end(
+                context, erasure.start_erasure(context, request).job, "Erasing"
+            ).result
+            note(_ERASED.format(**result))
+            if result["messages_in_flight"]:
+                note("Mail to it was on its way to Resend. Run this again once that has been sent.")
             note(_WHAT_REMAINS)
     if as_json:
         print_json(result)
 
 
-def _filter(
-    db: "Database",
-    search: str | None,
-    tenant: str | None,
-    event_type: str | None,
-    tags: list[str] | None,
-    email_id: str | None,
-    since: datetime | None,
-    until: datetime | None,
-) -> "Filter":
+def _listing(parameters: dict[str, object]) -> events.ListEvents:
+    filters = events.ListEvents.model_fields.keys() - {"limit"}
+    return events.ListEvents.parse({name: parameters.get(name) for name in filters})
 
-    email_ids = None if email_id is None else [email_id]
-    chosen = Filter(
-        tenant, full_type(event_type), parse_tags(tags or []), since, until, email_ids=email_ids
-    )
-    return chosen if search is None else narrowed_to(db, chosen, search)
+
+def _count(context: Context, address: str) -> dict[str, int]:
+    found, after = Counter[str](), None
+    with progress("Reading the whole archive", None) as advance:
+        while after or not found:
+            request = erasure.CountErasure(address=address, after=after)
+            part = erasure.count_erasure(context, request)
+            found.update(events_found=part.events_found, messages_found=part.messages_found)
+            advance(part.events_read, total=part.events_stored)
+            after = part.next
+    return found
 
 
 def _counted(
-    rows: Iterable[dict[str, Any]], advance: Callable[[int], None]
-) -> Iterator[dict[str, Any]]:
+    rows: Iterable[EventWithBody], advance: Callable[[int], None]
+) -> Iterator[EventWithBody]:
     for number, row in enumerate(rows, 1):
         if number % 1000 == 0:
             advance(1000)

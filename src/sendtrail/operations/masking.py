@@ -1,14 +1,8 @@
 """Hiding one-time codes and links from those who may not see them."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from urllib.parse import urlsplit
-
-from sendtrail.domain.archive.queries import Filter
-from sendtrail.infra.database import Database, Row
-from sendtrail.operations.search import find_events, has_subject
 
 MASK = "•••"  # of one length, whatever it hides
 _SHORTEST_CODE = 4
@@ -51,21 +45,6 @@ def host_only(link: str) -> str:
         if (parts := urlsplit(link)).scheme in ("http", "https") and parts.hostname:
             return f"{parts.scheme}://{parts.hostname}/…"
     return MASK
-
-
-def find_masked_events(
-    db: Database,
-    limit: int | None,
-    chosen: Filter,
-    subject: str = "",
-    *,
-    oldest_first: bool = False,
-) -> Iterator[Row]:
-    """A subject is matched once it is masked, or a code could be guessed digit by digit."""
-    events = find_events(db, None if subject else limit, chosen, oldest_first=oldest_first)
-    masked = (event | {"subject": mask(event["subject"])} for event in events)
-    # Dropping `events` ends their query.
-    yield from islice((e for e in masked if has_subject(e["subject"], subject)), limit)
 
 
 def _mask_if_long(found: re.Match[str]) -> str:

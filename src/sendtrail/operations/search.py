@@ -1,67 +1,77 @@
 """Finding what a person has typed, and the events that go with it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, Literal
+from typing import Annotated, Literal
 
-from sendtrail.domain.archive import queries
-from sendtrail.domain.archive.queries import Filter
-from sendtrail.domain.events.model import data_in
-from sendtrail.domain.sending import log
-from sendtrail.errors import SendtrailError
-from sendtrail.infra.database import Database, Row
+from pydantic import Field
+
+from sendtrail.domain.archive.queries import Filter, list_events
+from sendtrail.domain.sending import queries as log
+from sendtrail.errors import RefusedError
 from sendtrail.infra.text import normal_address, storable
+from sendtrail.operations.caller import Context
+from sendtrail.operations.messages import as_seen
+from sendtrail.operations.operation import Request, query
 
 _MOST_MESSAGES = 100
+Name = Annotated[str, Field(max_length=1000)]
+
+
+class Search(Request):
+    q: Name
+    """An address, an email, event or message id, or an idempotency key."""
 
 
 @dataclass(frozen=True)
 class Hit:
     kind: Literal["address", "email", "event", "message"]
     id: str
-    message: Row | None = None
+    email_id: str | None = None
+    message: log.Message | None = None
 
 
-def resolve(db: Database, text: str) -> list[Hit]:
-    """Take an address, an email id, an event id, a message id or an idempotency key."""
+@dataclass(frozen=True)
+class Hits:
+    hits: list[Hit]
+
+
+@query("events:read", for_tenants=True)
+def search(context: Context, request: Search) -> Hits:
+    """Say what a text names. An address is a hit whether or not it has had mail."""
+    return Hits(_resolve(context, request.q))
+
+
+def _resolve(context: Context, text: str) -> list[Hit]:
+    db, caller = context.db, context.caller
     if not (text := storable(text.strip(), 500)):
         return []
-    by_key = log.Filter(idempotency_key=text)
-    found = [
-        m for f in (log.Filter([text]), by_key) for m in log.list_messages(db, _MOST_MESSAGES, f)
-    ]
-    hits = [Hit("message", message["id"], message) for message in found]
+    sent = log.Filter(caller.reach, mode=caller.mode)
+    filters = replace(sent, ids=[text]), replace(sent, idempotency_key=text)
+    found = [m for chosen in filters for m in log.list_messages(db, _MOST_MESSAGES, chosen)]
+    hits = [Hit("message", m.id, m.email_id, m) for m in as_seen(db, caller, found)]
     if "@" in text:
         return [Hit("address", normal_address(text)), *hits]
-    if queries.find_event(db, text):
-        hits.append(Hit("event", text))
+    for event in list_events(db, 1, Filter(caller.reach, event_id=text), with_bodies=False):
+        hits.append(Hit("event", text, event["email_id"]))
     for email_id in dict.fromkeys([text, text.lower()]):
-        events = list(queries.list_events(db, 1, Filter(email_ids=[email_id])))
-        if events or list(log.list_messages(db, 1, log.Filter(email_id=email_id))):
-            hits.append(Hit("email", email_id))
+        events = list_events(db, 1, Filter(caller.reach, email_ids=[email_id]), with_bodies=False)
+        if events or any(log.list_messages(db, 1, replace(sent, email_id=email_id))):
+            hits.append(Hit("email", email_id, email_id))
     return hits
 
 
-def narrowed_to(db: Database, chosen: Filter, text: str) -> Filter:
+def narrowed_to(context: Context, chosen: Filter, text: str) -> Filter:
     """Add to a filter whatever the text names."""
-    hits = resolve(db, text)
+    hits = _resolve(context, text)
     for hit in hits:
-        if hit.kind == "address" and len(hits) == 1:  # Otherwise it is an idempotency key too.
+        # With other hits, an address is an idempotency key too.
+        if hit.kind == "address" and len(hits) == 1 and chosen.address in (None, hit.id):
             return replace(chosen, address=hit.id)
         if hit.kind == "event":
             return replace(chosen, event_id=hit.id)
-    ids = [
-        hit.message["email_id"] if hit.message else hit.id for hit in hits if hit.kind != "address"
-    ]
-    return replace(
-        chosen, email_ids=[id_ for id_ in ids if id_ in (chosen.email_ids or [id_]) and id_]
-    )
-
-
-def full_type(given: str | None) -> str | None:
-    """Take `bounced` for `email.bounced`."""
-    return f"email.{given.lower().replace(' ', '_')}" if given and "." not in given else given
+    ids = [hit.email_id for hit in hits if hit.email_id]
+    return replace(chosen, email_ids=[id_ for id_ in ids if id_ in (chosen.email_ids or [id_])])
 
 
 def parse_tags(pairs: Iterable[str]) -> dict[str, str]:
@@ -69,34 +79,7 @@ def parse_tags(pairs: Iterable[str]) -> dict[str, str]:
     for pair in pairs:
         name, equals, value = (part.strip() for part in pair.partition("="))
         if not (name and equals):
-            raise SendtrailError(f"{pair!r} is not a tag, such as category=receipt.")
+            message = f"{pair!r} is not a tag, such as category=receipt."
+            raise RefusedError("invalid_request", message, field="tags")
         tags[storable(name)] = storable(value)
     return tags
-
-
-def find_events(
-    db: Database,
-    limit: int | None,
-    chosen: Filter,
-    subject: str = "",
-    *,
-    oldest_first: bool = False,
-) -> Iterator[Row]:
-    """Yield events with their bodies and subjects. A subject is matched in part, in any case."""
-    rows = queries.list_events(
-        db, None if subject else limit, chosen, with_bodies=True, oldest_first=oldest_first
-    )
-    try:
-        described = (row | {"subject": subject_in(data_in(row["body"]))} for row in rows)
-        yield from islice((r for r in described if has_subject(r["subject"], subject)), limit)
-    finally:
-        rows.close()
-
-
-def subject_in(data: dict[str, Any]) -> str | None:
-    mail = nested if isinstance(nested := data.get("email"), dict) else data  # as in inbox events
-    return storable(subject, 1000) if isinstance(subject := mail.get("subject"), str) else None
-
-
-def has_subject(subject: str | None, part: str) -> bool:
-    return part.strip().casefold() in (subject or "").casefold()

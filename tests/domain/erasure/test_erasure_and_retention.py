@@ -13,15 +13,19 @@ from sendtrail.domain.archive import retention as retention
 from sendtrail.domain.archive import store
 from sendtrail.domain.erasure.redaction import PLACEHOLDER
 from sendtrail.domain.events.model import read_event
+from sendtrail.domain.jobs import store as jobs
+from sendtrail.domain.jobs.runner import run_job
 from sendtrail.domain.sending import sends
 from sendtrail.domain.sending.retention import Retention
 from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import connect, try_advisory_lock
 from sendtrail.infra.kafka.publisher import Publisher
 from sendtrail.infra.kafka.raw import Replayed, replay_headers
 from sendtrail.infra.migrations import MIGRATIONS
 from sendtrail.operations import erasure
+from sendtrail.operations.caller import Caller, Context
 from tests.support.sender import Application
 from tests.support.spellings import IDA, KIM, OTHERS, SPELLINGS
 from tests.support.waiting import wait_for
@@ -61,11 +65,21 @@ def add_unrouted(db, event_id):
     db.execute("INSERT INTO sendtrail.strays VALUES (%s, false, 'no_tenant', 0, 0)", [event_id])
 
 
+def start_erasure(deployment, db, address):
+    context = Context(db, deployment.settings, Caller("test", ["admin"], ALL_TENANTS))
+    return erasure.start_erasure(context, erasure.StartErasure(address=address)).job.id
+
+
+def erase(deployment, db, address):
+    held = jobs.lease(db, start_erasure(deployment, db, address))
+    run_job(db, deployment.settings, held, erasure.JOBS, seconds=60)
+
+
 def column(db, query):
     return [value for (value,) in db.execute(query)]
 
 
-def test_events_messages_and_activity_lose_every_spelling_and_keep_other_addresses(db):
+def test_events_messages_and_activity_lose_every_spelling_and_keep_other_addresses(deployment, db):
     texts = {b + spelt + a: b + PLACEHOLDER + a for _, b, spelt, a in SPELLINGS}
     texts |= {other: other for other in OTHERS}
     for number, text in enumerate(texts):
@@ -73,10 +87,12 @@ def test_events_messages_and_activity_lose_every_spelling_and_keep_other_address
         add_message(db, f"key-{number}", text=text)
         activity.conclude(db, activity.begin(db, "ada", "Suppress"), text)
     for address in {address for address, *_ in SPELLINGS}:
-        erasure.erase(db, erasure.plan_erasure(db, address))
+        erase(deployment, db, address)
     bodies = column(db, "SELECT body FROM sendtrail.events ORDER BY received_at")
     assert [json.loads(body)["data"]["subject"] for body in bodies] == list(texts.values())
-    assert column(db, "SELECT outcome FROM sendtrail.activity ORDER BY id") == list(texts.values())
+    assert column(
+        db, "SELECT outcome FROM sendtrail.activity WHERE name = 'ada' ORDER BY id"
+    ) == list(texts.values())
     kept = column(db, "SELECT email FROM sendtrail.outgoing WHERE email IS NOT NULL ORDER BY id")
     assert [json.loads(email)[0] for email in kept] == OTHERS
 
@@ -100,8 +116,7 @@ def test_a_key_loses_the_address_and_stays_used(deployment, db):
 def test_events_and_sends_do_not_wait_while_messages_are_erased(deployment, db):
     add_message(db, "key", to=IDA)
     with connect(deployment.settings) as eraser:
-        plan = erasure.plan_erasure(eraser, IDA)
-        erasing = threading.Thread(target=erasure.erase, args=[eraser, plan])
+        erasing = threading.Thread(target=erase, args=[deployment, eraser, IDA])
         with db.transaction():
             db.execute("SELECT FROM sendtrail.outgoing FOR UPDATE")
             erasing.start()

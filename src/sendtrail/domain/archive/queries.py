@@ -1,4 +1,4 @@
-"""Reading the archive."""
+"""Reading the archive, always along an index that suits the filter."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -7,21 +7,22 @@ from datetime import datetime
 from psycopg.types.json import Jsonb
 
 from sendtrail.domain.archive.store import SUMMARY
+from sendtrail.domain.events.mentions import may_mention
+from sendtrail.domain.tenants.reach import Reach, tenant_of
 from sendtrail.infra.database import Database, Row, fill_in_matching, select_matching, transaction
 
-# Spelt as the two indexes are. An OFFSET keeps the planner from walking the whole archive by time.
-_OF_ADDRESS = """(
-    SELECT * FROM sendtrail.events
-    WHERE (hashtext(recipients[1]) = hashtext(%s) AND recipients[1] = %s)
-       OR (cardinality(recipients) > 1 AND recipients @> ARRAY[%s])
-    OFFSET 0) AS events
+Position = tuple[datetime, str]  # an event's time of receipt, and its id
+_UNINDEXED_TYPES = ("email.sent", "email.delivered")
+# Spelt as the two indexes are.
+_OF_ADDRESS = """
+    (hashtext(recipients[1]) = hashtext(%s) AND recipients[1] = %s)
+    OR (cardinality(recipients) > 1 AND recipients @> ARRAY[%s])
 """
-_OF_EMAILS = "(SELECT * FROM sendtrail.events WHERE email_id = ANY(%s) OFFSET 0) AS events"
 
 
 @dataclass(frozen=True)
 class Filter:
-    tenant: str | None = None
+    reach: Reach
     type: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
     since: datetime | None = None
@@ -29,60 +30,91 @@ class Filter:
     address: str | None = None
     email_ids: list[str] | None = None
     event_id: str | None = None
-    before: tuple[datetime, str] | None = None  # the last row of the page before
+    may_mention: str | None = None  # an address, anywhere in the body
+    after: Position | None = None  # in the order of reading
+    oldest_first: bool = False
 
-    def source(self) -> tuple[str, tuple[object, ...]]:
-        if self.address is not None:
-            return _OF_ADDRESS, (self.address,) * 3
-        return (
-            ("sendtrail.events", ()) if self.email_ids is None else (_OF_EMAILS, (self.email_ids,))
-        )
+    def source(self) -> tuple[str, tuple[object, ...]] | None:
+        """Return the few events that an id or an address picks, if the filter has one."""
+        values: tuple[object, ...]
+        if self.event_id is not None:
+            condition, values = "event_id = %s", (self.event_id,)
+        elif self.address is not None:
+            condition, values = _OF_ADDRESS, (self.address,) * 3
+        elif self.email_ids is not None:
+            condition, values = "email_id = ANY(%s)", (self.email_ids,)
+        else:
+            return None
+        # The OFFSET keeps the planner from walking the whole archive by time.
+        return f"(SELECT * FROM sendtrail.events WHERE {condition} OFFSET 0)", values
 
-    def conditions(self) -> dict[str, object]:
-        return {
-            "tenant = %s": self.tenant,
-            "type = %s": self.type,
-            "tags @> %s": Jsonb(self.tags) if self.tags else None,
+    def indexed(self) -> tuple[dict[str, object], list[str]]:
+        """Return the conditions that an index serves, and that index's order.
+
+        With `ANY` the first column stays in the order, which rules out the index by time.
+        That one would pass all other tenants' events on its way to those of a dormant one.
+        """
+        rare_type = None if self.type in _UNINDEXED_TYPES else self.type
+        equal = {"tenant": tenant_of(self.reach), "type": rare_type}
+        first = [name for name, value in equal.items() if value is not None][:1]
+        conditions: dict[str, object] = {
+            f"{name} = ANY(ARRAY[%s])" if name in first else f"{name} = %s": value
+            for name, value in equal.items()
+        }
+        beyond = ">" if self.oldest_first else "<"
+        conditions |= {
             "received_at >= %s": self.since,
             "received_at < %s": self.until,
+            "%s = ANY(recipients)": self.address,
             "email_id = ANY(%s)": self.email_ids,
-            "event_id = %s": self.event_id,
-            "received_at <= %s": self.before and self.before[0],
-            "(received_at, event_id) < (%s, %s)": self.before,
+            f"received_at {beyond}= %s": self.after and self.after[0],
+            f"(received_at, event_id) {beyond} (%s, %s)": self.after,
         }
+        return conditions, [*first, "received_at", "event_id"]
+
+    def unindexed(self) -> dict[str, object]:
+        conditions: dict[str, object] = {}
+        if self.type in _UNINDEXED_TYPES:
+            conditions["type = %s"] = self.type
+        if self.tags:
+            conditions["tags @> %s"] = Jsonb(self.tags)
+        if address := self.may_mention:
+            condition, patterns = may_mention("body", address)
+            conditions[f"(%s = ANY(recipients) OR {condition})"] = (address, *patterns)
+        return conditions
+
+
+def scan(
+    db: Database, limit: int | None, chosen: Filter, most_read: int, *, with_bodies: bool = True
+) -> Generator[Row, None, None]:
+    """Yield up to `limit` events from among the next `most_read`, so that the work is bounded.
+
+    Each has its `number` among those read. The last one read is yielded even if it does not
+    match, with `matches` false, so that the caller can go on from there.
+    """
+    source, source_values = chosen.source() or ("sendtrail.events", ())
+    conditions, columns = chosen.indexed()
+    order = ", ".join(f"{name} {'ASC' if chosen.oldest_first else 'DESC'}" for name in columns)
+    matches, values = fill_in_matching("{matching}", chosen.unindexed())
+    selected = SUMMARY + ", body" * with_bodies
+    query = f"""
+        SELECT * FROM (
+            SELECT {selected}, {matches.as_string()} AS matches,
+                   row_number() OVER (ORDER BY {order} ROWS UNBOUNDED PRECEDING) AS number
+            FROM {source} AS events WHERE {{matching}} ORDER BY {order} LIMIT {most_read:d}
+        ) AS read WHERE matches OR number = {most_read:d} ORDER BY {order}
+    """
+    with transaction(db):
+        db.execute("SET LOCAL enable_sort = off")  # Statistics misjudge a tenant that has grown.
+        yield from select_matching(db, query, conditions, limit, [*values, *source_values])
 
 
 def list_events(
-    db: Database,
-    limit: int | None,
-    chosen: Filter,
-    *,
-    with_bodies: bool = False,
-    oldest_first: bool = False,
-) -> Generator[Row, None, None]:
-    """Yield events by their time of receipt, the last first."""
-    source, values = chosen.source()
-    columns, order = SUMMARY + ", body" * with_bodies, "ASC" if oldest_first else "DESC"
-    query = f"""
-        SELECT {columns} FROM {source} WHERE {{matching}}
-        ORDER BY received_at {order}, event_id {order}
-    """
-    return select_matching(db, query, chosen.conditions(), limit, first=values)
+    db: Database, limit: int | None, chosen: Filter, *, with_bodies: bool = True
+) -> list[Row]:
+    """For a filter with an id or an address, whose events are few."""
+    return list(scan(db, limit, chosen, 2**62, with_bodies=with_bodies))
 
 
-def find_event(db: Database, event_id: str) -> Row | None:
-    found = list(list_events(db, 1, Filter(event_id=event_id), with_bodies=True))
-    return found[0] if found else None
-
-
-def time_of_nth(db: Database, chosen: Filter, number: int) -> datetime | None:
-    """Return how far back so many of the tenant's events reach, whatever their type and tags."""
-    span = Filter(chosen.tenant, since=chosen.since, until=chosen.until).conditions()
-    span["received_at <= %s"] = chosen.before and chosen.before[0]
-    query = """
-        SELECT received_at FROM sendtrail.events WHERE {matching} ORDER BY 1 DESC OFFSET %s LIMIT 1
-    """
-    statement, values = fill_in_matching(query, span)
-    with transaction(db):
-        row = db.execute(statement, [*values, number]).fetchone()
-    return row[0] if row else None
+def position_of(row: Row) -> Position:
+    return row["received_at"], row["event_id"]

@@ -2,17 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from sendtrail.domain.archive import store
+from sendtrail.domain.archive.queries import Filter, Position, position_of, scan
 from sendtrail.domain.erasure.redaction import addresses_in, leave_erased_out, without
-from sendtrail.domain.events.mentions import may_mention
 from sendtrail.domain.events.model import Event
-from sendtrail.infra.database import Database, delete_oldest, fill_in_matching, transaction
+from sendtrail.infra.database import Database, delete_oldest, transaction
 from sendtrail.infra.kafka.raw import RawEvent
 
 _AT_ONCE = 10_000
 # Resend can deliver an event again for 30 days.
 _IDS_KEPT = timedelta(days=45)
+_MOST_READ, _MOST_MENTIONS = 20_000, 300  # in one step of an erasure
+
+
+class Mentions(NamedTuple):
+    event_ids: list[str]
+    read: int  # up to `next`
+    next: Position | None
 
 
 def prune(db: Database, now: datetime, retention: timedelta) -> None:
@@ -53,16 +61,25 @@ def keep_erased_out(
     return list(filter(None, left))
 
 
-def mentioning(db: Database, address: str, since: datetime | None = None) -> list[str]:
-    """Return the ids of events that hold the address anywhere. This reads the whole archive."""
-    condition, patterns = may_mention("body", address)
-    conditions = {
-        f"(%s = ANY(recipients) OR {condition})": (address, *patterns),
-        "received_at >= %s": since,
-    }
-    query = "SELECT event_id FROM sendtrail.archive WHERE {matching}"
-    candidates = [event_id for (event_id,) in db.execute(*fill_in_matching(query, conditions))]
-    return [_id_of(event) for event in _read(db, candidates) if address in addresses_in(event)]
+def mentioning(db: Database, chosen: Filter) -> Mentions:
+    """Read on through the archive for a moment, for the filter's `may_mention`."""
+    rows = list(scan(db, _MOST_MENTIONS, chosen, _MOST_READ, with_bodies=False))
+    candidates = _read(db, [row["event_id"] for row in rows if row["matches"]])
+    found = [_id_of(event) for event in candidates if chosen.may_mention in addresses_in(event)]
+    read = rows[-1]["number"] if rows else 0
+    has_more = read == _MOST_READ or len(rows) == _MOST_MENTIONS
+    return Mentions(found, read, position_of(rows[-1]) if has_more else None)
+
+
+def extent(db: Database) -> tuple[int, datetime | None]:
+    """Return about how many events there are, and a time before which all were received."""
+    [[count, until]] = db.execute("""
+        SELECT greatest(reltuples::bigint, (
+                   SELECT count(*) FROM (SELECT FROM sendtrail.archive LIMIT 100000) AS first)),
+               (SELECT max(received_at) + interval '1 microsecond' FROM sendtrail.archive)
+        FROM pg_class WHERE oid = 'sendtrail.archive'::regclass
+    """)
+    return count, until
 
 
 def erase(db: Database, address: str, event_ids: Sequence[str]) -> tuple[int, int]:

@@ -61,13 +61,16 @@ def without(event: Event | RawEvent, address: str) -> Event | None:
     is_inbound = event.type.endswith("email.received") and isinstance(mail, dict)
     if is_inbound and mail and address in normal_addresses(mail.get("from")):
         return None
+    raw = replace(event.raw, body=redact_json(event.raw.body.decode(), address).encode())
+    return replace(read_event(raw, Tenancy("")), tenant=event.tenant)
 
+
+def redact_json(document: str, address: str) -> str:
     def redact_token(token: re.Match[str]) -> str:
         text = json.loads(token[0])
         return token[0] if (redacted := redact(text, address)) == text else json.dumps(redacted)
 
-    raw = replace(event.raw, body=JSON_STRING.sub(redact_token, event.raw.body.decode()).encode())
-    return replace(read_event(raw, Tenancy("")), tenant=event.tenant)
+    return JSON_STRING.sub(redact_token, document)
 
 
 def redact(text: str, address: str) -> str:
