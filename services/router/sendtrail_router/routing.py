@@ -12,6 +12,7 @@ from sendtrail.domain.events.model import Event, UnreadableError, read_event
 from sendtrail.domain.routing import causes
 from sendtrail.domain.routing import tenant_assignments as tenant_assignments
 from sendtrail.domain.routing import unrouted_events as unrouted_events
+from sendtrail.domain.routing.replay import NO_ROUTE
 from sendtrail.domain.routing.routes import Route
 from sendtrail.domain.routing.rules import Rules
 from sendtrail.infra.consuming.stage import Batch
@@ -110,7 +111,8 @@ class Routing:
             if not redrive_only or redriven in was_dead:
                 yield self._record(event, place)
                 # An unrouted event was copied to its routes the first time.
-                if not redrive_only or was_dead[redriven]:
+                is_copied = not redrive_only or was_dead[redriven]
+                if is_copied and _asked(event).route != NO_ROUTE:
                     yield from self._copies(event, self._rules.routes)
 
     def _read(

@@ -1,16 +1,18 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from sendtrail.cli.connecting import connected
+from sendtrail.cli.calling import calling
+from sendtrail.cli.jobs import run_to_end
 from sendtrail.cli.options import DryRun, Json, Since, Tenant, Until, Yes
-from sendtrail.cli.output import confirm, note, print_counts, print_json, progress
-from sendtrail.domain.routing.replay import plan_replay, run_replay
-from sendtrail.domain.routing.replay_store import Replay, Selection, count_remaining
-from sendtrail.infra.consuming.positions import await_watermark
-from sendtrail.infra.database import Database
+from sendtrail.cli.output import confirm, note, print_counts, print_json
+from sendtrail.domain.routing.replay_store import Replay
 from sendtrail.infra.invocation import command
-from sendtrail.infra.settings import Settings
+from sendtrail.operations import replays
+from sendtrail.operations.caller import Context
+from sendtrail.operations.replays import StartedReplay
+
+_ARCHIVER_BEHIND = "The archiver is stopped or behind, so the newest events may be left out."
 
 
 def replay(
@@ -43,45 +45,58 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Send archived events through the router again, oldest first."""
-    lists = (types or [], email_ids or [], event_ids or [])
-    selection = Selection(tenant, since, until, *lists, unrouted, dead, route, source)
-    with connected() as (db, settings):
-        plan = plan_replay(db, selection, resume=resume, restart=restart)
-        result = carry_out(db, settings, plan, rate=rate, dry_run=dry_run, assume_yes=yes)
-    if as_json:
-        print_json(result)
-    elif result["replay_id"]:
-        print(f"Handed {result['sent']} events to the router as {plan.id}.")
-
-
-def carry_out(
-    db: "Database",
-    settings: "Settings",
-    plan: "Replay",
-    *,
-    rate: float | None = None,
-    dry_run: bool = False,
-    assume_yes: bool,
-) -> dict[str, Any]:
-    """Say what the replay would send, ask, and send it."""
-    if not await_watermark(db, "archiver", plan.started_at, 3):
-        note("The archiver is stopped or behind, so the newest events may be left out.")
-    if sent_before := plan.sent:
-        note(f"Going on with {plan.id}, which has sent {sent_before}. --restart sends all again.")
-    counts = {kind or "unreadable": count for kind, count in count_remaining(db, plan).items()}
-    total = sum(counts.values())
-    note(f"{total} events to replay.")
-    print_counts(counts)
-    if sending := not dry_run and bool(total or sent_before):
-        confirm("Send them?", assume_yes=assume_yes)
-        again = command("replay", "--resume", plan.id, data_dir=settings.data_dir)
-        note(f"If this is interrupted, go on with:\n  {again}")
-        with progress("Replaying", total) as advance:
-            run_replay(db, settings, plan, rate=rate, on_sent=advance)
-    replay_id = plan.id if sending else None
-    return {
-        "replay_id": replay_id,
-        "events": total,
-        "by_type": counts,
-        "sent": plan.sent - sent_before,
+    chosen = {
+        "tenant": tenant,
+        "since": since,
+        "until": until,
+        "source": source,
+        "route": route,
+        "types": types,
+        "email_ids": email_ids,
+        "event_ids": event_ids,
+        "unrouted": unrouted,
+        "dead": dead,
+        "resume": resume,
+        "restart": restart,
     }
+    replay_id, sent = None, 0
+    with calling() as context:
+        count = replays.count_replay(context, replays.ChooseReplay.parse(chosen))
+        if count.archiver_behind:
+            note(_ARCHIVER_BEHIND)
+        if count.sent:
+            note(
+                f"Going on with {count.replay_id}, which has sent {count.sent}. "
+                "--restart sends all again."
+            )
+        note(f"{count.events} events to replay.")
+        print_counts(count.by_type)
+        if not dry_run and (count.events or count.replay_id):
+            confirm(f"Send these {count.events:,} events?", assume_yes=yes)
+            asked = chosen | {"rate": rate, "counted_at": count.counted_at}
+            started = replays.start_replay(context, replays.StartReplay.parse(asked))
+            replay_id, sent = started.replay_id, _run(context, started)
+    if as_json:
+        counted = {"events": count.events, "by_type": count.by_type}
+        print_json({"replay_id": replay_id, **counted, "sent": sent})
+    elif replay_id:
+        print(f"Handed {sent} events to the router as {replay_id}.")
+
+
+def follow(context: Context, started: StartedReplay) -> None:
+    """Run a replay that another operation has started."""
+    if started.archiver_behind:
+        note(_ARCHIVER_BEHIND)
+    note(f"{started.events} events to replay.")
+    _run(context, started)
+
+
+def _run(context: Context, started: StartedReplay) -> int:
+    again = command("replay", "--resume", started.replay_id, data_dir=context.settings.data_dir)
+    note(f"If this is interrupted, go on with:\n  {again}")
+    return run_to_end(context, started.job, "Replaying").done - started.sent
+
+
+def carry_out(db: object, settings: object, plan: Replay, *, assume_yes: bool) -> None:
+    with calling() as context:
+        follow(context, replays.start_rebuild(context, plan.selection.tenant or ""))

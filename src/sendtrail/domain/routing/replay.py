@@ -1,88 +1,111 @@
 """Sending archived events through the router again."""
 
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 
-from sendtrail.domain.routing import replay_store, routes
-from sendtrail.domain.routing.replay_store import Archived, Replay, Selection
-from sendtrail.domain.tenants import store as tenants
+import msgspec
+
+from sendtrail.domain.jobs.runner import Steps
+from sendtrail.domain.jobs.store import Lease, Progress
+from sendtrail.domain.routing import replay_store
+from sendtrail.domain.routing.replay_store import Archived, Replay
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.consuming.positions import read_progress
 from sendtrail.infra.database import Database
+from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.kafka.publisher import Publisher
 from sendtrail.infra.kafka.raw import Headers, Replayed, replay_headers
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Settings
 
-_PAGE_EVENTS = 5000
+NO_ROUTE = ""  # as a replayed record's route: it goes to its tenant, and is copied to no route
+PAGE_EVENTS = 5000
+# All replays share one partition. A large one waits while the router has this many records to
+# read, so that another's first page never queues behind many more.
+MOST_QUEUED = 20_000
+_ROUTER_PATIENCE = 60.0
+_NAP_SECONDS = 0.1
 
 
-def plan_replay(
-    db: Database, selection: Selection, *, resume: str | None = None, restart: bool = False
-) -> Replay:
-    """Return the unfinished replay that has this id or this selection, or else a new one."""
-    if resume is not None and selection != Selection():
-        raise SendtrailError(
-            "--resume goes on with that replay's own filters, and takes no others."
-        )
-    _check(db, selection)
-    new = replay_store.draft(db, selection)
-    for replay in replay_store.unfinished(db):
-        if replay.id == resume:
-            return replay
-        if resume is None and not restart and replay.selection == selection:
-            return replace(replay, started_at=new.started_at)  # What came since is asked for too.
-    if resume is not None:
-        raise SendtrailError(f"There is no unfinished replay {resume!r}.")
-    return new
+class ReplayTopic:
+    def __init__(self, settings: Settings) -> None:
+        self._name, self._cluster = Topics(settings).replay, Cluster(settings)
+        # One partition, however many the topic has, keeps the events in order.
+        self._publisher = Publisher(settings, self._name, partition=0)
+
+    def send(self, replay: Replay, page: Iterable[Archived]) -> None:
+        """Return once Kafka has them. The router drops what one replay sends twice."""
+        self._publisher.send(_record(replay, event) for event in page)
+
+    def queued(self, db: Database) -> int:
+        topic = self._cluster.state_of(self._name)
+        return read_progress(db, "router-replay", topic.id).lags(topic)[0]
 
 
-def _check(db: Database, selection: Selection) -> None:
-    if any("*" in kind for kind in selection.types):
-        raise SendtrailError(
-            "--type takes whole types, such as email.bounced. Repeat it for several."
-        )
-    if selection.tenant is not None:
-        tenant = tenants.find(db, [selection.tenant]).get(selection.tenant)
-        if not tenant or tenant.removed:
-            raise SendtrailError(f"There is no tenant {selection.tenant!r}. Add it first.")
-    if selection.route is not None:
-        route = routes.all_routes(db).get(selection.route)
-        if not route or route.removed:
-            raise SendtrailError(f"There is no route {selection.route!r}.")
-        if selection.is_redrive:
+class Throttle(msgspec.Struct):
+    """When a job may send its next page. It is the job's checkpoint, and so holds across turns."""
+
+    due: float = 0
+    blocked_since: float | None = None
+
+    @classmethod
+    def of(cls, held: Lease) -> "Throttle":
+        return msgspec.convert(held.checkpoint or {}, cls)
+
+    def admits(self, db: Database, topic: ReplayTopic, sent: int) -> bool:
+        """Wait a moment at most, and return whether the page may go now."""
+        time.sleep(min(max(0, self.due - time.time()), _NAP_SECONDS))
+        if time.time() < self.due:
+            return False
+        if sent < PAGE_EVENTS or (queued := topic.queued(db)) < MOST_QUEUED:
+            self.blocked_since = None
+            return True
+        self.blocked_since = self.blocked_since or time.time()
+        if time.time() - self.blocked_since > _ROUTER_PATIENCE:
             raise SendtrailError(
-                "--unrouted and --dead are for tenants, and do not go with --route."
+                f"{queued:,} replayed events are waiting for the router. Check that it is running."
             )
+        self.due = time.time() + _NAP_SECONDS
+        return False
 
 
-def run_replay(
-    db: Database,
-    settings: Settings,
-    replay: Replay,
-    *,
-    rate: float | None,
-    on_sent: Callable[[int], None],
+def run_replay(db: Database, settings: Settings, held: Lease) -> Steps:
+    """Send page after page. The place is kept with the replay, so it outlives a canceled job."""
+    topic, throttle, total = ReplayTopic(settings), Throttle.of(held), held.job.total or 0
+    replay_id, sent = held.arguments["replay_id"], held.job.done
+    while found := replay_store.unfinished(db, replay_id=replay_id):
+        [replay] = found
+        sent, rate = replay.sent, replay.rate
+        if throttle.admits(db, topic, sent):
+            # Under a rate limit a page is a tenth of a second's worth, so that there are no bursts.
+            most = min(max(1, int(rate / 10)), PAGE_EVENTS) if rate else PAGE_EVENTS
+            if page := replay_store.next_page(db, replay, most):
+                throttle.due = time.time() + (len(page) / rate if rate else 0)
+                topic.send(replay, page)
+                replay_store.advance(db, replay, page)
+                sent += len(page)
+            else:
+                replay_store.finish(db, replay)
+        yield Progress(sent, max(total, sent), throttle, {"replay_id": replay_id})
+    yield Progress(sent, sent)
+
+
+def send_all(
+    db: Database, topic: ReplayTopic, replay: Replay, on_sent: Callable[[int], None]
 ) -> None:
-    """Send page after page, noting each once Kafka has it. The router drops a page sent twice."""
-    # One partition, however many the topic has, keeps them in order.
-    publisher = Publisher(settings, Topics(settings).replay, partition=0)
-    replay_store.save(db, replay)
-    # Under a rate limit a page is a tenth of a second's worth, so that there are no bursts.
-    most = min(max(1, int(rate / 10)), _PAGE_EVENTS) if rate else _PAGE_EVENTS
-    due = time.monotonic()
-    while page := replay_store.next_page(db, replay, most):
-        time.sleep(max(0, due - time.monotonic()))
-        due = time.monotonic() + (len(page) / rate if rate else 0)
-        publisher.send(_record(replay, event) for event in page)
+    """Send a replay that is not stored, without waiting for the router."""
+    while page := replay_store.next_page(db, replay, PAGE_EVENTS):
+        topic.send(replay, page)
         replay.last_received_at, replay.last_event_id = page[-1].received_at, page[-1].event_id
-        replay.sent += len(page)
-        replay_store.save(db, replay)
         on_sent(len(page))
-    replay_store.save(db, replay, finished=True)
 
 
 def _record(replay: Replay, event: Archived) -> tuple[str, bytes, Headers]:
     chosen = replay.selection
-    replayed = Replayed(replay.id, event.tenant, chosen.is_redrive, chosen.route, chosen.tenant)
+    route = NO_ROUTE if chosen.skip_routes else chosen.route
+    replayed = Replayed(replay.id, event.tenant, chosen.is_redrive, route, chosen.tenant)
     return event.event_id, event.body, replay_headers(event.received_at, event.source, replayed)
+
+
+def plan_replay(db: Database, selection: replay_store.Selection) -> Replay:
+    return replay_store.draft(db, selection)

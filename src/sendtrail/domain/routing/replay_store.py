@@ -11,6 +11,7 @@ import msgspec
 from psycopg.sql import SQL
 from psycopg.types.json import Jsonb
 
+from sendtrail.domain.jobs import store as jobs
 from sendtrail.infra.database import Database, database_time, fill_in_matching, transaction
 from sendtrail.infra.kafka.raw import Source
 
@@ -28,6 +29,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
     dead: bool = False
     route: str | None = None
     source: Source | None = None
+    skip_routes: bool = False  # Named routes get no copy.
 
     @property
     def is_redrive(self) -> bool:
@@ -42,6 +44,8 @@ class Replay:
     last_received_at: datetime | None = None
     last_event_id: str | None = None
     sent: int = 0
+    rate: float | None = None
+    job_id: str | None = None
 
 
 class Archived(NamedTuple):
@@ -56,38 +60,70 @@ def draft(db: Database, selection: Selection) -> Replay:
     return Replay(f"rpl_{secrets.token_hex(8)}", selection, database_time(db))
 
 
-def unfinished(db: Database) -> list[Replay]:
-    rows = db.execute("""
-        SELECT id, selection, started_at, last_received_at, last_event_id, sent
-        FROM sendtrail.replays WHERE finished_at IS NULL ORDER BY started_at DESC
-    """)
+def unfinished(
+    db: Database,
+    limit: int | None = None,
+    *,
+    replay_id: str | None = None,
+    selected: Selection | None = None,
+    before: tuple[datetime, str] | None = None,
+) -> list[Replay]:
+    """Return the unfinished replays whose selection includes `selected`, the newest first."""
+    query = """
+        SELECT id, selection, started_at, last_received_at, last_event_id, sent, rate, job_id
+        FROM sendtrail.replays WHERE finished_at IS NULL AND {matching}
+        ORDER BY started_at DESC, id DESC LIMIT %s
+    """
+    conditions = {
+        "id = %s": replay_id,
+        "selection @> %s::jsonb": selected and msgspec.json.encode(selected).decode(),
+        "(started_at, id) < (%s, %s)": before,
+    }
+    statement, values = fill_in_matching(query, conditions)
+    rows = db.execute(statement, [*values, limit])
     return [Replay(id_, msgspec.convert(chosen, Selection), *rest) for id_, chosen, *rest in rows]
 
 
 def abandon(db: Database, **selected: str) -> None:
-    """End the unfinished replays whose selection includes this."""
-    db.execute(
-        """
+    """End the unfinished replays whose selection includes this, and cancel their jobs."""
+    query = """
         UPDATE sendtrail.replays SET finished_at = now()
-        WHERE finished_at IS NULL AND selection @> %s
-        """,
-        [Jsonb(selected)],
-    )
+        WHERE finished_at IS NULL AND selection @> %s RETURNING job_id
+    """
+    with db.transaction():
+        for (job_id,) in db.execute(query, [Jsonb(selected)]):
+            jobs.cancel(db, job_id)
 
 
-def save(db: Database, replay: Replay, *, finished: bool = False) -> None:
+def save(db: Database, replay: Replay) -> None:
+    """Store what is asked for. A replay that is stored already keeps its place."""
+    selection = msgspec.json.encode(replay.selection).decode()
     db.execute(
         """
-        INSERT INTO sendtrail.replays
-        VALUES (%s, %s::jsonb, %s, %s, %s, %s, CASE WHEN %s THEN now() END)
-        ON CONFLICT (id) DO UPDATE SET (last_received_at, last_event_id, sent, finished_at) = (
-            excluded.last_received_at, excluded.last_event_id, excluded.sent, excluded.finished_at)
+        INSERT INTO sendtrail.replays (id, selection, started_at, rate, job_id)
+        VALUES (%s, %s::jsonb, %s, %s, %s)
+        ON CONFLICT (id) DO UPDATE SET (started_at, rate, job_id, finished_at)
+            = (excluded.started_at, excluded.rate, excluded.job_id, NULL)
         """,
-        [
-            *(replay.id, msgspec.json.encode(replay.selection).decode(), replay.started_at),
-            *(replay.last_received_at, replay.last_event_id, replay.sent, finished),
-        ],
+        [replay.id, selection, replay.started_at, replay.rate, replay.job_id],
     )
+
+
+def advance(db: Database, replay: Replay, page: list[Archived]) -> None:
+    """Note that Kafka has this page, unless another process has noted it first."""
+    db.execute(
+        """
+        UPDATE sendtrail.replays SET (last_received_at, last_event_id, sent) = (%s, %s, sent + %s)
+        WHERE id = %s AND sent = %s
+        """,
+        [page[-1].received_at, page[-1].event_id, len(page), replay.id, replay.sent],
+    )
+
+
+def finish(db: Database, replay: Replay) -> None:
+    """End it, unless it was asked for later events meanwhile."""
+    query = "UPDATE sendtrail.replays SET finished_at = now() WHERE id = %s AND started_at = %s"
+    db.execute(query, [replay.id, replay.started_at])
 
 
 def count_remaining(db: Database, replay: Replay) -> dict[str | None, int]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sendtrail.domain.routing import claims
 from sendtrail.domain.routing import tenant_assignments as tenant_assignments
 from sendtrail.domain.routing import unrouted_events as unrouted_events
-from sendtrail.domain.routing.replay import run_replay
+from sendtrail.domain.routing.replay import ReplayTopic, send_all
 from sendtrail.domain.routing.replay_store import Replay, Selection
 from sendtrail.domain.routing.rules import changing_rules
 from sendtrail.domain.tenants import store as tenants
@@ -56,12 +56,12 @@ def mend(
 
 
 def _send_lacking(db: Database, settings: Settings, on_sent: Callable[[int], None]) -> None:
-    now = database_time(db)
+    now, topic = database_time(db), ReplayTopic(settings)
     with db.cursor("lacking") as cursor:
         cursor.execute("SELECT event_id FROM lacking ORDER BY received_at")
         while page := cursor.fetchmany(_PAGE_EVENTS):
             replay = Replay(claims.REPAIR, Selection(event_ids=[id_ for (id_,) in page]), now)
-            run_replay(db, settings, replay, rate=None, on_sent=on_sent)
+            send_all(db, topic, replay, on_sent)
 
 
 def _restore_tenants(db: Database, formats: Mapping[str, Format]) -> None:
