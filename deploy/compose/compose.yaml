@@ -121,7 +121,7 @@ services:
   sender:
     <<: *sendtrail
     command: [run, sender]
-    environment: { <<: [*kafka, *database, *api] }
+    environment: { <<: [*kafka, *database, *webhook, *api] }
     ports: ["127.0.0.1:8701:8701"]
 
   console:

@@ -17,6 +17,9 @@ spec:
             - name: SENDTRAIL_DATABASE_URL
               valueFrom:
                 secretKeyRef: { name: sendtrail, key: SENDTRAIL_DATABASE_URL }
+            - name: RESEND_WEBHOOK_SECRET
+              valueFrom:
+                secretKeyRef: { name: sendtrail, key: RESEND_WEBHOOK_SECRET }
             - name: RESEND_API_KEY
               valueFrom:
                 secretKeyRef: { name: sendtrail, key: RESEND_API_KEY, optional: true }
