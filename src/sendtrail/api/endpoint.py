@@ -49,7 +49,7 @@ class Endpoint:
 
     @property
     def is_atomic(self) -> bool:
-        return self.atomic or self.status == 202  # Starting a job is.
+        return self.atomic or (self.status == 202 and not self.repeatable)  # Starting a job is.
 
     @property
     def is_repeatable(self) -> bool:
