@@ -44,6 +44,7 @@ class _Schemas(GenerateJsonSchema):
 
     def normalize_name(self, name: str) -> str:
         """Spell `Page[Job]` as `JobPage`, and tell two types of one name apart by subject."""
+        name = re.sub(r"Union\[([^,]+),.*?\]", r"\1", name)  # Its first member names a union.
         name = re.sub(r"^(?:[\w.]+\.)?Page(?::\d+)?\[(.+)\]$", r"\1Page", name)
         name = re.sub(r"sendtrail\.\w+\.(\w+)\.(?:\w+\.)*", lambda m: _pascal_case(m[1]), name)
         return re.sub(r"\W", "", name)
