@@ -11,6 +11,7 @@ from sendtrail.domain.access.keys import ApiKey
 from sendtrail.domain.events.addresses import sendable
 from sendtrail.domain.events.tags import check_tag_text, check_tags
 from sendtrail.domain.sending.sends import Identity
+from sendtrail.domain.tenants.names import check_tenant_name
 from sendtrail.errors import RefusedError
 from sendtrail.infra.text import normal_address
 
@@ -77,7 +78,8 @@ def read_request(body: bytes, header_key: str | None, key: ApiKey, tenant_tag: s
     tenant, variables = key.tenant or _text(given.tenant), given.variables or {}
     assert isinstance(variables, dict)
     try:
-        check_tag_text("-" if tenant is None else tenant, "`tenant`")
+        if tenant is not None:
+            check_tenant_name(tenant)
         idempotency_key = _idempotency_key(in_body := _text(given.idempotency_key), header_key)
         check_tags(tags := _tags(given.tags), tenant_tag)
         canonical = _canonical(variables, MAX_DEPTH)

@@ -48,8 +48,9 @@ class _Upkeep:
         for state in COUNTED:
             metrics.MESSAGES.labels(state).set(getattr(backlog, state))
         metrics.LONGEST_WAIT.set(backlog.longest_wait.total_seconds())
+        stopped_by = backlog.stoppage and backlog.stoppage.cause
         for cause in holds.BREAKER_CAUSES:
-            metrics.STOPPAGE.labels(cause).set((backlog.stoppage or {}).get("cause") == cause)
+            metrics.STOPPAGE.labels(cause).set(stopped_by == cause)
 
 
 def run(settings: Settings) -> None:

@@ -1,16 +1,15 @@
-from dataclasses import asdict
-from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
-from sendtrail.cli.connecting import connected
-from sendtrail.cli.options import Json, Limit
-from sendtrail.cli.output import note, print_json, print_listing
-from sendtrail.domain.access.keys import create_key, list_keys, revoke_key
-from sendtrail.domain.access.scopes import SENDING_SCOPES
+from sendtrail.cli.calling import calling, print_pages
+from sendtrail.cli.options import Json, Limit, Tenant
+from sendtrail.cli.output import note, plain, print_json, print_outcome
+from sendtrail.operations import keys
 
 app = typer.Typer()
+
+_SCOPE_HELP = "Such as admin or events:read. Repeatable; email:send and email:read by default."
 
 
 @app.command()
@@ -18,33 +17,29 @@ def create(
     mode: Annotated[
         Literal["live", "test"], typer.Option(help="A test key records mail and delivers none.")
     ],
-    scopes: Annotated[
-        list[str] | None,
-        typer.Option("--scope", help="email:send or email:read. Repeatable; both by default."),
-    ] = None,
+    scopes: Annotated[list[str] | None, typer.Option("--scope", help=_SCOPE_HELP)] = None,
     tenant: Annotated[str | None, typer.Option(help="Bind it to this tenant.")] = None,
     name: Annotated[str | None, typer.Option(help="What it is for.")] = None,
     as_json: Json = False,
 ) -> None:
     """Make a key, and print it this once."""
-    with connected() as (db, _):
-        key, secret = create_key(
-            db, mode, tenant=tenant, scopes=scopes or SENDING_SCOPES, name=name
-        )
+    fields = {"mode": mode, "scopes": scopes or None, "tenant": tenant, "name": name}
+    with calling() as context:
+        made = keys.create_key(context, keys.CreateKey.parse(fields))
     if as_json:
-        print_json(asdict(key) | {"key": secret})
+        print_json(made)
     else:
-        note(f"Made {key.id}. The key is shown only this once:")
-        print(secret)
+        note(f"{plain(made.summary())} It is shown only this once:")
+        print(made.key)
 
 
 @app.command("list")
-def list_(limit: Limit = None, as_json: Json = False) -> None:
+def list_(tenant: Tenant = None, limit: Limit = None, as_json: Json = False) -> None:
     """List the keys."""
     columns = ["id", "name", "mode", "tenant", "scopes", "created_at", "revoked_at"]
-    with connected() as (db, _):
-        empty = "There is no key yet. `keys create` makes one."
-        print_listing(partial(list_keys, db), columns, limit=limit, as_json=as_json, empty=empty)
+    request, empty = keys.ListKeys.parse({"tenant": tenant}), "No key. `keys create` makes one."
+    with calling() as context:
+        print_pages(keys.list_keys, context, request, columns, limit, as_json, empty)
 
 
 @app.command()
@@ -52,9 +47,5 @@ def revoke(
     key: Annotated[str, typer.Argument(help="Its id, or the key itself.")], as_json: Json = False
 ) -> None:
     """Refuse a key from now on. Its idempotency keys stay used."""
-    with connected() as (db, _):
-        key_id = revoke_key(db, key)
-    if as_json:
-        print_json({"id": key_id, "revoked": True})
-    else:
-        print(f"Revoked {key_id}.")
+    with calling() as context:
+        print_outcome(keys.revoke_key(context, keys.RevokeKey.parse({"id": key})), as_json=as_json)

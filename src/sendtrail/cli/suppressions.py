@@ -1,18 +1,20 @@
 from contextlib import closing
-from dataclasses import asdict
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from sendtrail.cli.connecting import connected
+from sendtrail.cli.calling import calling, print_pages
+from sendtrail.cli.jobs import run_to_end
 from sendtrail.cli.options import Json, Limit
-from sendtrail.cli.output import note, plain, print_json, print_listing, progress
+from sendtrail.cli.output import note, plain, print_json
 from sendtrail.domain.suppressions.address_file import read_addresses
 from sendtrail.domain.suppressions.address_set import AddressSet
-from sendtrail.domain.suppressions.store import list_suppressions
-from sendtrail.domain.suppressions.suppressing import change_suppressions, typed_addresses
+from sendtrail.errors import SendtrailError
+from sendtrail.infra.encoding import as_dict
+from sendtrail.operations import jobs, suppressions
+from sendtrail.operations.caller import Context
+from sendtrail.operations.suppressions import Reason, SuppressionsChanged
 
 app = typer.Typer()
 
@@ -58,7 +60,7 @@ def import_(
             note(f"Skipped {skipped} in all.")
         more = {"skipped": skipped} if skip_invalid else {}
         if not dry_run:
-            _change(addresses, suppress=True, as_json=as_json, **more)
+            _import(addresses, as_json=as_json, **more)
         elif as_json:
             print_json({"addresses": len(addresses)} | more)
         else:
@@ -69,36 +71,55 @@ def import_(
 @app.command("list")
 def list_(
     address: Annotated[str | None, typer.Argument(help="Only this one.")] = None,
-    reason: Annotated[
-        Literal["bounce", "complaint", "manual"] | None, typer.Option(help="Only for this reason.")
-    ] = None,
+    reason: Annotated[Reason | None, typer.Option(help="Only for this reason.")] = None,
     limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """List the suppressed addresses."""
-    with connected() as (db, _):
-        fetch = partial(list_suppressions, db, address=address, reason=reason)
-        columns = ["address", "reason", "since", "email_id"]
-        print_listing(fetch, columns, limit=limit, as_json=as_json, empty="None is suppressed.")
+    request = suppressions.ListSuppressions.parse({"address": address, "reason": reason})
+    columns, empty = ["address", "reason", "since", "email_id"], "None is suppressed."
+    with calling() as context:
+        print_pages(
+            suppressions.list_suppressions, context, request, columns, limit, as_json, empty
+        )
 
 
 def _change_typed(given: list[str], *, suppress: bool, as_json: bool) -> None:
+    request = suppressions.ChangeSuppressions.parse({"addresses": given, "suppress": suppress})
+    with calling() as context:
+        _report(context, suppressions.change_suppressions(context, request), as_json=as_json)
 
-    with closing(typed_addresses(given, suppress=suppress)) as addresses:
-        _change(addresses, suppress=suppress, as_json=as_json)
+
+def _import(addresses: AddressSet, *, as_json: bool, **more: int) -> None:
+    with calling() as context:
+        request = suppressions.ImportAddressSet(addresses=addresses)
+        job = suppressions.import_address_set(context, request).job
+        try:
+            job = run_to_end(context, job, "Importing")
+        except SendtrailError:
+            job = jobs.get_job(context, jobs.JobId(id=job.id))
+            if not job.error or "written_to_resend" not in job.result:
+                raise
+        counts = job.result["changed"], job.result["written_to_resend"]
+        done = SuppressionsChanged(len(addresses), *counts, job.error, suppressed=True)
+        going_on = f"The reconciler service goes on with the job {job.id}."
+        _report(
+            context, done, going_on if job.state == "running" else None, as_json=as_json, **more
+        )
 
 
-def _change(addresses: "AddressSet", *, suppress: bool, as_json: bool, **more: int) -> None:
-
-    with connected() as (db, settings):
-        done = change_suppressions(db, settings, addresses, suppress=suppress, progress=progress)
+def _report(
+    context: Context,
+    done: SuppressionsChanged,
+    advice: str | None = None,
+    *,
+    as_json: bool,
+    **more: int,
+) -> None:
     if as_json:
-        print_json(asdict(done) | more)
-    else:
-        verb = "Suppressed" if suppress else "Lifted"
-        print(f"{verb} {done.changed}; {done.addresses - done.changed} needed no change here.")
+        print_json(as_dict(done) | more)
     if done.resend_error:
-        unwritten = done.addresses - done.written_to_resend
-        note(f"{unwritten} could not be written to Resend. {plain(done.resend_error)}")
-        note("Its list is as it was for those. Run this again to finish.")
-        raise typer.Exit(1 if settings.can_call_resend else 0)
+        note(f"{plain(done.summary())}\n{advice or 'Run this again to finish.'}")
+        raise typer.Exit(1 if context.settings.can_call_resend else 0)
+    if not as_json:
+        print(plain(done.summary()))

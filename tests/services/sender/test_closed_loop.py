@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from sendtrail.domain.events.model import read_event
 from sendtrail.domain.suppressions import store as suppressions
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import connect
 from sendtrail_sender.feedback import suppression_update
@@ -114,7 +115,7 @@ def test_the_order_of_arrival_makes_no_difference(deployment):
         db.execute("DELETE FROM sendtrail.suppressions")
         for batch in batches:
             suppressions.record(db, [updates(body(*happening)) for happening in batch])
-        return list(suppressions.list_suppressions(db, None))
+        return list(suppressions.select_suppressions(db, None, ALL_TENANTS))
 
     @settings(max_examples=40)
     @given(HAPPENINGS.flatmap(lambda some: st.tuples(st.just(some), st.permutations(some * 2))))

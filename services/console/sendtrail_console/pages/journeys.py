@@ -6,12 +6,13 @@ from itertools import count, takewhile
 from typing import Any
 
 from sendtrail.domain.journeys.journey import Journey, parse_journey
-from sendtrail.domain.journeys.rendering import render_within_bounds
-from sendtrail.domain.journeys.store import LOCK_REASONS, Stored, apply_journey, stored_journeys
-from sendtrail.domain.journeys.templates import Parts
-from sendtrail.errors import RefusedError, SendtrailError
+from sendtrail.domain.journeys.store import LOCK_REASONS
+from sendtrail.errors import SendtrailError
+from sendtrail.infra.encoding import as_dict
+from sendtrail.operations import journeys
+from sendtrail.operations.paging import all_rows
 from sendtrail.operations.search import parse_tags
-from sendtrail_console.context import Done, MissingError, Page, RequestContext, Routes, url
+from sendtrail_console.context import Page, Redirect, RequestContext, Routes, url
 
 routes = Routes()
 
@@ -23,17 +24,17 @@ Form = dict[str, Any]  # every field as it is typed, with a list of the steps' f
 
 
 @routes.view("/journeys")
-def journeys(context: RequestContext) -> Page:
-    return Page("journeys.html", {"journeys": list(stored_journeys(context.db).values())})
+def listing(context: RequestContext) -> Page:
+    rows = all_rows(journeys.list_journeys, context, journeys.ListJourneys.parse({}))
+    return Page("journeys.html", {"journeys": list(rows)})
 
 
 @routes.view("/journey")
 def editor(context: RequestContext) -> Page:
     if not (journey_id := context.text("id")):
         return _editor(context, _form_of({"steps": [_NEW_STEP]}, version=""), complain=False)
-    if not (stored := stored_journeys(context.db, journey_id).get(journey_id)):
-        raise MissingError("There is no such journey.")
-    return _editor(context, _form_of(stored.journey.as_written(), _version(stored)))
+    stored = _stored(context, journey_id)
+    return _editor(context, _form_of(stored.definition.as_written(), stored.version))
 
 
 @routes.view("/journey", "POST")
@@ -47,51 +48,43 @@ def edit(context: RequestContext) -> Page:
     return _editor(context, form, complain=not adding)
 
 
-@routes.change("/journey/save", "Save a journey")
-def save(context: RequestContext) -> Done:
+@routes.view("/journey/save", "POST")
+def save(context: RequestContext) -> Page | Redirect:
     form = _typed(context)
     try:
-        journey = _journey_in(form)
-        now = stored_journeys(context.db, journey.id).get(journey.id)
-        if (_version(now) if now else "") != form["version"]:
-            cause = "was changed since you opened it" if form["version"] else "exists already"
-            raise SendtrailError(f"The journey {journey.id} {cause}.")
-        _, stopped = apply_journey(context.db, context.settings, journey)
+        fields = _journey_in(form).as_written() | {"version": form["version"]}
+        saved = journeys.apply_journey(context, journeys.ApplyJourney.parse(fields))
     except SendtrailError as error:
-        return Done(f"Refused: {error}", _editor(context, form, error=str(error)))
-    ending = f" Messages canceled: {stopped:,}." if stopped else ""
-    return Done(
-        f"Saved {journey.id}, which is {journey.status}.{ending}", url("/journey", id=journey.id)
-    )
+        return _editor(context, form, error=str(error))
+    return context.after_change(url("/journey", id=saved.id))
 
 
 def _editor(
     context: RequestContext, form: Form, *, error: str | None = None, complain: bool = True
 ) -> Page:
-    previews, preview_error = list[Parts](), None
+    previews, preview_error = [], None
     try:
-        journey = _journey_in(form)
-        form["sample"] = _sample(journey, form["sample"])
-        variables = json.loads(form["sample"])
-        previews = render_within_bounds(journey.templates_for(None), variables)[1:]
-    except (RefusedError, SendtrailError) as fault:
+        fields = {"journey": _journey_in(form), "variables": _sample(form["sample"])}
+        preview = journeys.preview_journey(context, journeys.PreviewJourney.parse(fields))
+        form["sample"] = json.dumps(preview.variables, indent=2)
+        previews = [{n: part for n, part in as_dict(s).items() if part} for s in preview.steps]
+    except SendtrailError as fault:
         preview_error = str(fault) if complain else None
-    stored = stored_journeys(context.db, form["id"]).get(form["id"]) if form["version"] else None
+    locked_by = _stored(context, form["id"]).locked_by if form["version"] else None
     values = {"form": form, "previews": previews, "preview_error": preview_error, "error": error}
-    lock = LOCK_REASONS[stored.locked_by] if stored and stored.locked_by else None
+    lock = locked_by and LOCK_REASONS[locked_by]
     return Page("journey.html", values | {"lock": lock}, 400 if error else 200)
 
 
-def _sample(journey: Journey, typed: str) -> str:
-    """Return the sample variables, with one made up for each that they lack."""
+def _stored(context: RequestContext, journey_id: str) -> journeys.JourneyDetail:
+    return journeys.get_journey(context, journeys.JourneyId.parse({"id": journey_id}))
+
+
+def _sample(typed: str) -> dict[str, Any]:
     with suppress(RecursionError, ValueError):
         if isinstance(given := json.loads(typed.strip() or "{}"), dict):
-            return json.dumps({name: f"[{name}]" for name in journey.variables()} | given, indent=2)
+            return given
     raise SendtrailError('The sample variables must be a JSON object, such as {"name": "Ida"}.')
-
-
-def _version(stored: Stored) -> str:
-    return str(stored.updated_at.timestamp())
 
 
 def _form_of(written: dict[str, Any], version: str) -> Form:

@@ -1,38 +1,26 @@
-from typing import get_args
-
-from sendtrail.domain.access.keys import KeyMode, create_key, list_keys, revoke_key
-from sendtrail.domain.access.scopes import SENDING_SCOPES
-from sendtrail_console.context import Done, Page, RequestContext, Routes
+from sendtrail.domain.access.scopes import SCOPES
+from sendtrail.operations import keys
+from sendtrail.operations.paging import all_rows
+from sendtrail_console.context import Page, Redirect, RequestContext, Routes
 
 routes = Routes()
 
 
 @routes.view("/keys")
-def keys(context: RequestContext) -> Page:
-    return _listing(context, None)
+def listing(context: RequestContext, secret: str | None = None) -> Page:
+    rows = list(all_rows(keys.list_keys, context, keys.ListKeys.parse({})))
+    return Page("keys.html", {"keys": rows, "secret": secret, "scopes": SCOPES})
 
 
-@routes.change("/keys/create", "Make an API key")
-def create(context: RequestContext) -> Done:
-    mode: KeyMode = context.choice("mode", get_args(KeyMode)) or "test"
-    scope = context.choice("scope", SENDING_SCOPES)
-    key, secret = create_key(
-        context.db,
-        mode,
-        tenant=context.text("tenant"),
-        scopes=[scope] if scope else SENDING_SCOPES,
-        name=context.text("name"),
-    )
-    return Done(f"Made the {mode} key {key.id}.", _listing(context, secret))
+@routes.view("/keys/create", "POST")
+def create(context: RequestContext) -> Page:
+    fields = {name: context.text(name) for name in ("mode", "tenant", "name")}
+    scopes = [scope for scope in SCOPES if context.text(scope)]
+    made = keys.create_key(context, keys.CreateKey.parse(fields | {"scopes": scopes or None}))
+    return listing(context, made.key)
 
 
-@routes.change("/keys/revoke", "Revoke an API key")
-def revoke(context: RequestContext) -> Done:
-    return Done(f"Revoked {revoke_key(context.db, context.required('id'))}.", "/keys")
-
-
-def _listing(context: RequestContext, secret: str | None) -> Page:
-    return Page(
-        "keys.html",
-        {"keys": list(list_keys(context.db)), "secret": secret, "scopes": SENDING_SCOPES},
-    )
+@routes.view("/keys/revoke", "POST")
+def revoke(context: RequestContext) -> Redirect:
+    keys.revoke_key(context, keys.RevokeKey.parse({"id": context.text("id")}))
+    return context.after_change("/keys")

@@ -1,10 +1,8 @@
 from typing import get_args
 
-from sendtrail.domain.sending import holds
-from sendtrail.domain.sending.backlog import read_backlog
 from sendtrail.domain.sending.states import State
-from sendtrail.operations import messages
-from sendtrail_console.context import Done, Page, Redirect, RequestContext, Routes, url
+from sendtrail.operations import dispatch, messages
+from sendtrail_console.context import Page, Redirect, RequestContext, Routes, url
 
 routes = Routes()
 
@@ -13,10 +11,9 @@ routes = Routes()
 def listing(context: RequestContext) -> Page:
     filters = {n: context.text(n) for n in ("state", "mode", "tenant", "journey", "to", "after")}
     page = messages.list_messages(context, messages.ListMessages.parse(filters))
+    backlog = dispatch.get_backlog(context, dispatch.GetBacklog())
     values = {"messages": page.data, "older": page.next and context.link(after=page.next)}
-    return Page(
-        "messages.html", values | {"states": get_args(State), "backlog": read_backlog(context.db)}
-    )
+    return Page("messages.html", values | {"states": get_args(State), "backlog": backlog})
 
 
 @routes.view("/messages/cancel", "POST")
@@ -33,18 +30,18 @@ def resolve(context: RequestContext) -> Redirect:
     return context.after_change(url("/email", message=request.id))
 
 
-@routes.change("/messages/pause", "Pause dispatch")
-def pause(context: RequestContext) -> Done:
-    holds.pause(context.db, *(scope := _scope(context)))
-    return Done(f"Paused {' '.join(scope).strip()}.", "/messages")
+@routes.view("/messages/pause", "POST")
+def pause(context: RequestContext) -> Redirect:
+    dispatch.pause_dispatch(context, _target(context))
+    return context.after_change("/messages")
 
 
-@routes.change("/messages/resume", "Resume dispatch")
-def resume(context: RequestContext) -> Done:
-    holds.resume(context.db, *(scope := _scope(context)))
-    return Done(f"Resumed {' '.join(scope).strip()}.", "/messages")
+@routes.view("/messages/resume", "POST")
+def resume(context: RequestContext) -> Redirect:
+    dispatch.resume_dispatch(context, _target(context))
+    return context.after_change("/messages")
 
 
-def _scope(context: RequestContext) -> tuple[holds.Scope, str]:
-    scope: holds.Scope = context.choice("scope", get_args(holds.Scope)) or "all"
-    return scope, "" if scope == "all" else context.required("name")
+def _target(context: RequestContext) -> dispatch.PauseTarget:
+    scope = context.text("scope") or "all"
+    return dispatch.PauseTarget.parse({} if scope == "all" else {scope: context.text("name") or ""})

@@ -1,42 +1,29 @@
-from contextlib import closing
+from typing import get_args
 
-from sendtrail.domain.suppressions.store import list_suppressions
-from sendtrail.domain.suppressions.suppressing import change_suppressions, typed_addresses
-from sendtrail_console.context import Done, Page, RequestContext, Routes, one_page, url
+from sendtrail.operations import suppressions
+from sendtrail.operations.suppressions import ListSuppressions, Reason, SuppressedAddress
+from sendtrail_console.context import Page, Redirect, RequestContext, Routes, url
 
 routes = Routes()
 
-_REASONS = ("bounce", "complaint", "manual")
-
 
 @routes.view("/suppressions")
-def suppressions(context: RequestContext) -> Page:
-    filters = {"address": context.text("address"), "reason": context.choice("reason", _REASONS)}
-    rows, last = one_page(
-        lambda n: list_suppressions(context.db, n, after=context.text("after"), **filters)
-    )
-    later = last and context.link(after=last["address"])
-    return Page("suppressions.html", {"suppressions": rows, "later": later, "reasons": _REASONS})
+def listing(context: RequestContext) -> Page:
+    filters = {name: context.text(name) for name in ("address", "reason", "after")}
+    page = suppressions.list_suppressions(context, ListSuppressions.parse(filters))
+    values = {"suppressions": page.data, "later": page.next and context.link(after=page.next)}
+    return Page("suppressions.html", values | {"reasons": get_args(Reason)})
 
 
-@routes.change("/suppressions/add", "Suppress an address")
-def add(context: RequestContext) -> Done:
-    return _change(context, suppress=True)
+@routes.view("/suppressions/add", "POST")
+def add(context: RequestContext) -> Redirect:
+    request = SuppressedAddress.parse({"address": context.text("address")})
+    suppressions.add_suppression(context, request)
+    return context.after_change(url("/address", address=request.address))
 
 
-@routes.change("/suppressions/remove", "Lift a suppression")
-def remove(context: RequestContext) -> Done:
-    return _change(context, suppress=False)
-
-
-def _change(context: RequestContext, *, suppress: bool) -> Done:
-    address = context.required("address")
-    with closing(typed_addresses([address], suppress=suppress)) as addresses:
-        changed = change_suppressions(context.db, context.settings, addresses, suppress=suppress)
-    what = f"{address} is {'suppressed' if suppress else 'no longer suppressed'}"
-    where = (
-        f"here, but that could not be written to Resend. {e}"
-        if (e := changed.resend_error)
-        else "here and at Resend."
-    )
-    return Done(f"{what} {where}", url("/address", address=address))
+@routes.view("/suppressions/remove", "POST")
+def remove(context: RequestContext) -> Redirect:
+    request = SuppressedAddress.parse({"address": context.text("address")})
+    suppressions.remove_suppression(context, request)
+    return context.after_change(url("/address", address=request.address))

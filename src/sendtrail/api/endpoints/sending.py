@@ -1,5 +1,5 @@
 from sendtrail.api.endpoint import Endpoint
-from sendtrail.operations import messages
+from sendtrail.operations import dispatch, journeys, keys, messages, suppressions
 
 ENDPOINTS = [
     Endpoint("GET", "/messages", messages.list_messages),
@@ -9,4 +9,20 @@ ENDPOINTS = [
     Endpoint("GET", "/messages/{id}", messages.get_message),
     Endpoint("POST", "/messages/{id}/cancel", messages.cancel_message),
     Endpoint("POST", "/messages/{id}/resolve", messages.resolve_message),
+    Endpoint("GET", "/journeys", journeys.list_journeys),
+    Endpoint("POST", "/journeys/preview", journeys.preview_journey),
+    Endpoint("GET", "/journeys/{id}", journeys.get_journey),
+    Endpoint("PUT", "/journeys/{id}", journeys.apply_journey),
+    Endpoint("GET", "/keys", keys.list_keys),
+    Endpoint("POST", "/keys", keys.create_key, 201),
+    Endpoint("DELETE", "/keys/{id}", keys.revoke_key),
+    Endpoint("GET", "/backlog", dispatch.get_backlog),
+    Endpoint("GET", "/pauses", dispatch.list_pauses),
+    Endpoint("POST", "/pauses", dispatch.pause_dispatch),
+    Endpoint("DELETE", "/pauses", dispatch.resume_dispatch),
+    Endpoint("GET", "/suppressions", suppressions.list_suppressions),
+    Endpoint("POST", "/suppressions/import", suppressions.import_suppressions, 202),
+    Endpoint("GET", "/suppressions/{address}", suppressions.get_suppression),
+    Endpoint("PUT", "/suppressions/{address}", suppressions.add_suppression),
+    Endpoint("DELETE", "/suppressions/{address}", suppressions.remove_suppression),
 ]

@@ -4,14 +4,19 @@ import hashlib
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
-from sendtrail.domain.access.scopes import SCOPES, SENDING_SCOPES, Scope, allows
-from sendtrail.domain.events.tags import check_tag_text
-from sendtrail.errors import RefusedError, SendtrailError
-from sendtrail.infra.database import Database, Row, select_matching
+from sendtrail.domain.access.scopes import SENDING_SCOPES, Scope, allows
+from sendtrail.domain.tenants.names import check_tenant_name
+from sendtrail.domain.tenants.reach import Reach, tenant_of
+from sendtrail.errors import RefusedError
+from sendtrail.infra.database import Database, select_matching
 
 KeyMode = Literal["live", "test"]
+# Only messages have a mode. Everything else is live.
+TEST_SCOPES: tuple[Scope, ...] = (*SENDING_SCOPES, "messages:read", "messages:write")
+_NAMED = "(id = %s OR digest = %s)"
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,17 @@ class ApiKey:
     mode: KeyMode
     tenant: str | None
     scopes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class ListedKey:
+    id: str
+    name: str | None
+    mode: KeyMode
+    tenant: str | None
+    scopes: list[Scope]
+    created_at: datetime
+    revoked_at: datetime | None
 
 
 def digest_of(secret: str) -> bytes:
@@ -32,17 +48,13 @@ def create_key(
     mode: KeyMode,
     *,
     tenant: str | None = None,
-    scopes: Sequence[str] = SENDING_SCOPES,
+    scopes: Sequence[Scope] = SENDING_SCOPES,
     name: str | None = None,
     secret: str | None = None,
 ) -> tuple[ApiKey, str]:
     """Return the key, and the secret that cannot be had again."""
-    if unknown := [scope for scope in scopes if scope not in SCOPES]:
-        raise SendtrailError(f"There is no scope {unknown[0]!r}, only {', '.join(SCOPES)}.")
-    try:
-        check_tag_text("-" if tenant is None else tenant, "A tenant's name")
-    except ValueError as error:
-        raise SendtrailError(f"{error}.") from None
+    if tenant is not None:
+        check_tenant_name(tenant, db)
     secret = secret or f"st_{mode}_{secrets.token_hex(24)}"
     digest = digest_of(secret)
     key = ApiKey(f"key_{digest.hex()[:16]}", mode, tenant, sorted(set(scopes)))
@@ -72,26 +84,29 @@ def authorise(key: ApiKey | None, scope: Scope) -> ApiKey:
     return key
 
 
-def list_keys(db: Database, limit: int | None = None) -> Iterator[Row]:
+def list_keys(
+    db: Database,
+    limit: int | None,
+    reach: Reach,
+    *,
+    id_or_secret: str | None = None,
+    before: tuple[bool, datetime, str] | None = None,
+) -> Iterator[ListedKey]:
     query = """
         SELECT id, name, mode, tenant, scopes, created_at, revoked_at FROM sendtrail.api_keys
-        ORDER BY revoked_at IS NOT NULL, created_at DESC
+        WHERE {matching} ORDER BY revoked_at IS NULL DESC, created_at DESC, id DESC
     """
-    return select_matching(db, query, {}, limit)
+    conditions = {
+        "tenant = %s": tenant_of(reach),
+        _NAMED: None if id_or_secret is None else (id_or_secret, digest_of(id_or_secret)),
+        "(revoked_at IS NULL, created_at, id) < (%s, %s, %s)": before,
+    }
+    return (ListedKey(**row) for row in select_matching(db, query, conditions, limit))
 
 
-def revoke_key(db: Database, id_or_secret: str) -> str:
-    """Return the key's id."""
-    row = db.execute(
-        """
-        UPDATE sendtrail.api_keys SET revoked_at = coalesce(revoked_at, now())
-        WHERE id = %s OR digest = %s RETURNING id
-        """,
-        [id_or_secret, digest_of(id_or_secret)],
-    ).fetchone()
-    if not row:
-        raise SendtrailError("There is no such key. `keys list` shows their ids.")
-    return str(row[0])
+def revoke_key(db: Database, id_or_secret: str) -> None:
+    query = f"UPDATE sendtrail.api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE {_NAMED}"
+    db.execute(query, [id_or_secret, digest_of(id_or_secret)])
 
 
 def revoke_keys_of(db: Database, tenant: str) -> None:

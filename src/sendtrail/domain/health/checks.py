@@ -197,7 +197,7 @@ def _sending(backlog: Backlog) -> Iterator[Finding]:
         return Finding("sending", result, detail, f"See Sendtrail{alert} in the runbook.")
 
     if backlog.stoppage:
-        yield finding("failed", f"Mail is held. {backlog.stoppage['detail']}", "SendingStopped")
+        yield finding("failed", f"Mail is held. {backlog.stoppage.detail}", "SendingStopped")
     elif backlog.longest_wait > _LONGEST_WAIT:
         detail = f"A message has been due for {spell_duration(backlog.longest_wait)}."
         yield finding("failed", detail, "SendingSlow")

@@ -2,8 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from itertools import pairwise
@@ -23,14 +23,15 @@ from pydantic import (
 )
 
 from sendtrail.domain.events.addresses import domain_of, is_mailbox, sendable
-from sendtrail.domain.events.tags import check_tag_text
 from sendtrail.domain.journeys.rendering import check_within_bounds
 from sendtrail.domain.journeys.senders import Header, is_template, mailbox_templates
 from sendtrail.domain.journeys.templates import Part, Parts
-from sendtrail.errors import SendtrailError
+from sendtrail.domain.tenants.names import check_tenant_name
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.durations import parse_duration
 
 MAX_STEPS = 20
+_MOST_FAULTS = 20  # that one refusal names
 MAX_FILE_BYTES = 4 * 1024 * 1024
 # Templates and addresses are judged only when a journey is written. One that is stored must open
 # quickly, and whatever the rules have since become.
@@ -56,7 +57,10 @@ def _mailbox(text: str, info: ValidationInfo) -> str:
 
 
 def _tenant(text: str) -> str:
-    check_tag_text(text, "a tenant's name")
+    try:
+        check_tenant_name(text)
+    except RefusedError as refusal:
+        raise ValueError(str(refusal)) from None
     return text
 
 
@@ -72,7 +76,7 @@ def _checked(parse: Any) -> AfterValidator:
 _Mailbox = Annotated[str, AfterValidator(_mailbox)]
 _Tenant = Annotated[str, AfterValidator(_tenant)]
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$")]
-_Status = Literal["draft", "active", "archived"]
+Status = Literal["draft", "active", "archived"]
 
 
 class _Table(BaseModel):
@@ -128,7 +132,7 @@ class Journey(_Table):
     id: _Name
     trigger_key: _Name
     name: str | None = Field(None, max_length=200, pattern=r"^[^\x00-\x1f]*$")
-    status: Annotated[_Status, BeforeValidator(lambda text: str(text).strip().lower())] = "draft"
+    status: Annotated[Status, BeforeValidator(lambda text: str(text).strip().lower())] = "draft"
     tenant: _Tenant | None = None
     address: _Mailbox | None = Field(None, alias="from")
     reply_to: _Mailbox | None = None
@@ -186,15 +190,21 @@ class Journey(_Table):
 
 
 def parse_journey(fields: Mapping[str, Any], where: str = "The journey") -> Journey:
-    try:
+    with refusing_faults(where):
         return Journey.model_validate(fields, context=_BEING_WRITTEN)
+
+
+@contextmanager
+def refusing_faults(where: str) -> Iterator[None]:
+    try:
+        yield
     except ValidationError as invalid:
         lines = []
-        for problem in invalid.errors():
+        for problem in invalid.errors()[:_MOST_FAULTS]:
             place = [str(p + 1 if isinstance(p, int) else p) for p in problem["loc"]]
             cause = _PLAINER.get(problem["type"], problem["msg"].removeprefix("Value error, "))
             lines.append(": ".join(filter(None, [where, " ".join(place), cause])))
-        raise SendtrailError("\n".join(lines)) from None
+        raise RefusedError("invalid_request", "\n".join(lines)) from None
 
 
 _PLAINER = {"extra_forbidden": "there is no such field here", "missing": "it is missing"}

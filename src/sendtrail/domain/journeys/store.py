@@ -15,48 +15,92 @@ from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.routing.rules import changing_rules
 from sendtrail.domain.sending import messages
 from sendtrail.domain.tenants import store as tenants
+from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
 from sendtrail.domain.tenants.tenancy import Tenancy
-from sendtrail.errors import RefusedError, SendtrailError
-from sendtrail.infra.database import Database
+from sendtrail.errors import RefusedError
+from sendtrail.infra.database import Database, fill_in_matching
 from sendtrail.infra.settings import Settings
 
+Lock = Literal["went_live", "has_messages"]
+_MOST_OF_A_TENANT = 200  # Each sender holds all journeys in memory.
 LOCK_REASONS = {"went_live": "it has been active", "has_messages": "it has had a message"}
 
 
 @dataclass(frozen=True)
 class Stored:
     journey: Journey
-    locked_by: Literal["went_live", "has_messages"] | None
+    locked_by: Lock | None
     updated_at: datetime
 
+    @property
+    def version(self) -> str:
+        return str(self.updated_at.timestamp())
 
-def stored_journeys(db: Database, journey_id: str | None = None) -> dict[str, Stored]:
+
+def stored_journeys(db: Database) -> dict[str, Stored]:
+    return {stored.journey.id: stored for stored in select_journeys(db, None, ALL_TENANTS)}
+
+
+def select_journeys(
+    db: Database,
+    limit: int | None,
+    reach: Reach,
+    *,
+    journey_id: str | None = None,
+    trigger_key: str | None = None,
+    after: str | None = None,
+) -> list[Stored]:
     query = """
-        SELECT id, definition, locked_by, updated_at FROM sendtrail.journeys
-        WHERE id = coalesce(%s, id) ORDER BY id
+        SELECT definition, locked_by, updated_at FROM sendtrail.journeys
+        WHERE {matching} ORDER BY id LIMIT %s
     """
-    rows = db.execute(query, [journey_id])
-    return {id_: Stored(Journey.model_validate(fields), *rest) for id_, fields, *rest in rows}
+    conditions = {"tenant = %s": tenant_of(reach), "id = %s": journey_id, "id > %s": after}
+    statement, values = fill_in_matching(query, conditions | {"trigger_key = %s": trigger_key})
+    rows = db.execute(statement, [*values, limit])
+    return [Stored(Journey.model_validate(fields), *rest) for fields, *rest in rows]
 
 
-def apply_journey(db: Database, settings: Settings, journey: Journey) -> tuple[bool, int]:
+def apply_journey(
+    db: Database,
+    settings: Settings,
+    journey: Journey,
+    *,
+    reach: Reach = ALL_TENANTS,
+    version: str | None = None,
+) -> tuple[bool, int]:
     """Create or replace it. Return whether it is new, and how many steps its archiving stopped."""
     _check(db, settings, journey)
     with changing_rules(db, affects_routing=False):
-        before = stored_journeys(db, journey.id).get(journey.id)
-        if before and before.locked_by and before.journey.trigger_key != journey.trigger_key:
-            raise SendtrailError(
-                f"The trigger key of {journey.id} is locked at {before.journey.trigger_key!r}, "
-                f"since {LOCK_REASONS[before.locked_by]}. For another, use a new id."
-            )
+        before = next(iter(select_journeys(db, 1, ALL_TENANTS, journey_id=journey.id)), None)
+        if conflict := _conflict(db, journey, before, reach, version):
+            raise RefusedError("conflict", conflict)
         try:
             _save(db, journey)
         except UniqueViolation:
-            raise SendtrailError(
-                f"Another journey has the trigger key {journey.trigger_key!r} already."
-            ) from None
+            message = f"Another journey has the trigger key {journey.trigger_key!r} already."
+            raise RefusedError("conflict", message) from None
     stopped = messages.cancel_undue(db, journey.id) if journey.status == "archived" else 0
     return not before, stopped
+
+
+def _conflict(
+    db: Database, journey: Journey, before: Stored | None, reach: Reach, version: str | None
+) -> str | None:
+    if before and reach not in (ALL_TENANTS, before.journey.tenant):
+        return f"The id {journey.id} is not available. Choose another."
+    if version not in (None, before.version if before else ""):
+        cause = "was changed since you opened it" if version else "exists already"
+        return f"The journey {journey.id} {cause}."
+    if before and before.locked_by and before.journey.trigger_key != journey.trigger_key:
+        return (
+            f"The trigger key of {journey.id} is locked at {before.journey.trigger_key!r}, "
+            f"since {LOCK_REASONS[before.locked_by]}. For another, use a new id."
+        )
+    if not before and reach is not ALL_TENANTS:
+        [[count]] = db.execute("SELECT count(*) FROM sendtrail.journeys WHERE tenant = %s", [reach])
+        if count >= _MOST_OF_A_TENANT:
+            return f"A tenant's key can make up to {_MOST_OF_A_TENANT} journeys."
+    return None
 
 
 def note_messages(db: Database, journey_ids: Iterable[str]) -> None:
@@ -101,14 +145,13 @@ def _check(db: Database, settings: Settings, journey: Journey) -> None:
     try:
         check_tags(journey.tags, settings.tenant_tag)
     except ValueError as error:
-        raise SendtrailError(f"{journey.id}: {error}.") from None
+        raise RefusedError("invalid_request", f"{journey.id}: {error}.") from None
     tenancy = Tenancy(settings.tenant_tag, tenants.ownerships(db))
     for tenant in (journey.tenant, *journey.senders):
         address, _ = journey.sender_for(tenant)
         if address and is_anothers_domain(tenancy, address, tenant):
-            raise SendtrailError(
-                f"{domain_of(address)} is another tenant's domain, not {tenant}'s."
-            )
+            message = f"{domain_of(address)} is another tenant's domain, not {tenant}'s."
+            raise RefusedError("domain_not_allowed", message)
 
 
 def _save(db: Database, journey: Journey) -> None:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from sendtrail.domain.sending import holds
-from sendtrail.infra.database import Database, Row, transaction
+from sendtrail.domain.tenants.reach import ALL_TENANTS
+from sendtrail.infra.database import Database, transaction
 
 COUNTED = ("due", holds.PAUSED, holds.UNVERIFIED, "sending", "unknown")
 
@@ -17,8 +18,8 @@ class Backlog:
     sending: int
     unknown: int
     longest_wait: timedelta
-    stoppage: Row | None
-    pauses: list[Row]
+    stoppage: holds.Breaker | None
+    pauses: list[holds.Pause]
 
 
 def read_backlog(db: Database) -> Backlog:
@@ -40,5 +41,5 @@ def read_backlog(db: Database) -> Backlog:
         longest_wait=max(waits, default=timedelta()),
         # With nothing to send, there is no probe that could tell of its end.
         stoppage=holds.read_breaker(db) if waits else None,
-        pauses=holds.list_pauses(db),
+        pauses=holds.list_pauses(db, ALL_TENANTS),
     )

@@ -7,10 +7,12 @@ from datetime import datetime
 
 from sendtrail.domain.access.keys import digest_of
 from sendtrail.domain.sending import messages
+from sendtrail.infra.backoff import Backoff
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
 
 # A second try while the first still runs is safe, since Resend answers it with a 409.
+_BACKOFF = Backoff(0.25, 60)
 _LEASE = "interval '10 seconds'"
 # Resend does not say whether another API key shares the idempotency keys of the first.
 _IS_DUE = """
@@ -80,10 +82,8 @@ def dissolve(db: Database, batch: Batch) -> bool:
 
 
 def retry_later(db: Database, batch: Batch) -> None:
-    query = """
-        UPDATE sendtrail.batches
-        SET next_try_at = now() + least(0.25 * 2 ^ least(tries, 10), 60) * interval '1 second'
-        WHERE id = %s
+    query = f"""
+        UPDATE sendtrail.batches SET next_try_at = now() + {_BACKOFF.sql("tries")} WHERE id = %s
     """
     db.execute(query, [batch.id])
 

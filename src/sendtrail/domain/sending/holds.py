@@ -1,29 +1,55 @@
 """The store of what holds mail back: an operator's pauses, and a circuit breaker."""
 
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Literal, get_args
 
 from sendtrail.domain.sending import messages, obstacles
-from sendtrail.infra.database import Database, Row, select_matching, transaction
+from sendtrail.domain.tenants.reach import Reach, tenant_of
+from sendtrail.infra.backoff import Backoff
+from sendtrail.infra.database import Database, fill_in_matching, transaction
 
-Scope = Literal["all", "tenant", "journey"]
+PauseScope = Literal["all", "tenant", "journey"]
 BreakerCause = Literal["key_refused", "quota", "unavailable"]
 BREAKER_CAUSES: tuple[BreakerCause, ...] = get_args(BreakerCause)
 PAUSED, UNVERIFIED, EARLIER_STEP = "paused", "domain_not_verified", "earlier_step"
+_PROBE_BACKOFF = Backoff(0.5, 15)
 _FIRST_PAUSE = timedelta(seconds=0.25)
 
 
-def pause(db: Database, scope: Scope, name: str = "") -> None:
-    with messages.changing(db):
-        query = "INSERT INTO sendtrail.pauses (scope, name) VALUES (%s, %s) ON CONFLICT DO NOTHING"
-        db.execute(query, [scope, name])
+@dataclass(frozen=True)
+class Pause:
+    scope: PauseScope
+    name: str
+    since: datetime
+    by_tenant: str | None  # None if an operator made it
 
 
-def resume(db: Database, scope: Scope, name: str = "") -> bool:
-    """Return whether there was such a pause."""
+@dataclass(frozen=True)
+class Breaker:
+    cause: BreakerCause
+    detail: str
+    since: datetime
+
+
+def pause(db: Database, scope: PauseScope, name: str = "", *, by_tenant: str | None = None) -> None:
+    """An operator's pause takes over a tenant's own, and never the other way round."""
+    query = """
+        INSERT INTO sendtrail.pauses (scope, name, by_tenant) VALUES (%s, %s, %s)
+        ON CONFLICT (scope, name) DO UPDATE SET by_tenant = NULL WHERE excluded.by_tenant IS NULL
+    """
     with messages.changing(db):
-        query = "DELETE FROM sendtrail.pauses WHERE scope = %s AND name = %s"
-        if was_paused := db.execute(query, [scope, name]).rowcount > 0:
+        db.execute(query, [scope, name, by_tenant])
+
+
+def resume(
+    db: Database, scope: PauseScope, name: str = "", *, by_tenant: str | None = None
+) -> bool:
+    """Return whether a pause was ended. A tenant can end only its own."""
+    query = "DELETE FROM sendtrail.pauses WHERE {matching}"
+    conditions = {"scope = %s": scope, "name = %s": name, "by_tenant = %s": by_tenant}
+    with messages.changing(db):
+        if was_paused := db.execute(*fill_in_matching(query, conditions)).rowcount > 0:
             messages.release(db, PAUSED)
     return was_paused
 
@@ -42,13 +68,22 @@ def release_steps(db: Database) -> None:
             messages.move(db, ids, ["held"], "queued")
 
 
-def list_pauses(db: Database) -> list[Row]:
-    return list(select_matching(db, "SELECT * FROM sendtrail.pauses ORDER BY since", {}, None))
+def list_pauses(db: Database, reach: Reach) -> list[Pause]:
+    query = """
+        SELECT scope, name, since,
+            CASE WHEN by_tenant = coalesce(%(tenant)s, by_tenant) THEN by_tenant END
+        FROM sendtrail.pauses
+        WHERE %(tenant)s::text IS NULL OR (scope, name) IN (('all', ''), ('tenant', %(tenant)s))
+           OR scope = 'journey' AND name IN (
+               SELECT id FROM sendtrail.journeys WHERE tenant = %(tenant)s)
+        ORDER BY since
+    """
+    return [Pause(*row) for row in db.execute(query, {"tenant": tenant_of(reach)})]
 
 
-def read_breaker(db: Database) -> Row | None:
-    query = "SELECT cause, detail, since FROM sendtrail.stoppage"
-    return next(iter(list(select_matching(db, query, {}, 1))), None)
+def read_breaker(db: Database) -> Breaker | None:
+    row = db.execute("SELECT cause, detail, since FROM sendtrail.stoppage").fetchone()
+    return Breaker(*row) if row else None
 
 
 def open_breaker(
@@ -74,9 +109,9 @@ def must_wait(db: Database) -> bool:
 
 def take_probe(db: Database) -> int | None:
     """Return the probe's number, or None if the breaker is closed."""
-    row = db.execute("""
+    row = db.execute(f"""
         UPDATE sendtrail.stoppage SET probes = probes + 1,
-            probe_at = now() + least(0.5 * 2 ^ least(probes, 10), 15) * interval '1 second'
+            probe_at = now() + {_PROBE_BACKOFF.sql("probes")}
         RETURNING probes
     """).fetchone()
     return int(row[0]) if row else None

@@ -80,8 +80,15 @@ def set_by_hand(db: Database, addresses: Sequence[str], reason: str) -> int:
 
 
 def pseudonymize(db: Database, address: str) -> None:
-    """Keep an erased address's entry under its digest."""
+    """Keep an erased address's entry under its digest, and take it out of running imports."""
     respell_some(db)
+    query = """
+        UPDATE sendtrail.import_parts SET addresses = array_replace(addresses, %(address)s, NULL)
+        WHERE %(address)s = ANY(addresses)
+        RETURNING changed IS NULL
+    """
+    if any(is_pending for (is_pending,) in db.execute(query, {"address": address})):
+        set_by_hand(db, [address], "manual")
     _record_anew(db, [address])
 
 
