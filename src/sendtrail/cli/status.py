@@ -11,6 +11,7 @@ from sendtrail.cli.output import plain, print_columns, print_json, print_table
 from sendtrail.domain.health.checks import check_disks
 from sendtrail.domain.health.findings import Finding, worst_first
 from sendtrail.domain.health.status import deployment_status
+from sendtrail.domain.sending.holds import Pause
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.environment import load_settings, stack_hint
 from sendtrail.infra.service import console_url, gateway_url, sender_url
@@ -108,7 +109,7 @@ def _print_backlog(backlog: dict[str, Any]) -> None:
         print(f"\nUnsettled messages: {plain(counts)}")
     if stoppage := backlog["stoppage"]:
         print(f"Mail is held since {plain(stoppage['since'])}.")
-    for line in describe_pauses(backlog["pauses"]):
+    for line in describe_pauses(Pause(**pause) for pause in backlog["pauses"]):
         print(line)
 
 

@@ -8,8 +8,8 @@ from typing import Annotated
 from pydantic import Field
 
 from sendtrail.domain.access import keys
-from sendtrail.domain.access.keys import TEST_SCOPES, ApiKey, KeyMode, ListedKey
-from sendtrail.domain.access.scopes import SENDING_SCOPES, Scope
+from sendtrail.domain.access.keys import ApiKey, KeyMode, ListedKey
+from sendtrail.domain.access.scopes import SENDING_SCOPES, TEST_KEY_SCOPES, Scope
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.reach import tenant_of
 from sendtrail.errors import RefusedError
@@ -65,11 +65,12 @@ def create_key(context: Context, request: CreateKey) -> KeyCreated:
     if caller.mode not in (None, request.mode):
         message = f"A {caller.mode} key can make only {caller.mode} keys."
         raise RefusedError("forbidden", message, field="mode")
-    if request.mode == "test" and (live := [s for s in request.scopes if s not in TEST_SCOPES]):
+    live = [scope for scope in request.scopes if scope not in TEST_KEY_SCOPES]
+    if request.mode == "test" and live:
         raise RefusedError(
             "invalid_request",
             f"A test key cannot have the scope {live[0]}, which reaches live data. "
-            f"It can have {', '.join(TEST_SCOPES)}.",
+            f"It can have {', '.join(TEST_KEY_SCOPES)}.",
             field="scopes",
         )
     _require_all(caller, request.scopes, "make")

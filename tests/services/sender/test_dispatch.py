@@ -92,6 +92,7 @@ def test_steps_leave_in_order_when_due_and_are_checked_again_as_they_do(app):
 
 def test_a_pause_holds_only_its_own_mail_and_held_mail_can_be_cancelled(deployment, app):
     journey = app.journey()["id"]
+    app.new_key(tenant="acme")
     deployment.report("dispatch", "pause", "--tenant", "acme")
     deployment.report("dispatch", "pause", "--journey", journey)
     of_tenant, of_journey = app.send_many(2, tenant="acme"), app.send(trigger_key=journey)

@@ -16,7 +16,6 @@ from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.suppressions.store import LIFTED, Update, reasons_for
 from sendtrail.infra.database import connect
 from sendtrail.infra.migrations import MIGRATIONS, migrate
-from sendtrail.operations.search import resolve
 
 KIM, UNICODE = "kim@xn--bcher-kva.example", "kim@bücher.example"
 NOW = datetime.now(UTC)
@@ -198,7 +197,7 @@ def test_a_suppression_holds_in_every_spelling(shared, suppressed, asked):
     assert shared.outcome(shared.body(to=asked)) == (202, "suppressed")
     [entry] = shared.deployment.report("suppressions", "list", asked)
     assert entry["address"] in shared.resend.account.suppressed
-    assert resolve(shared.db, asked)[0].id == entry["address"]
+    assert shared.deployment.report("find", asked)[0]["address"] == entry["address"]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,11 @@ routes = Routes()
 
 
 @routes.view("/keys")
-def listing(context: RequestContext, secret: str | None = None) -> Page:
+def listing(context: RequestContext) -> Page:
+    return _listing(context, None)
+
+
+def _listing(context: RequestContext, secret: str | None) -> Page:
     rows = list(all_rows(keys.list_keys, context, keys.ListKeys.parse({})))
     return Page("keys.html", {"keys": rows, "secret": secret, "scopes": SCOPES})
 
@@ -17,7 +21,7 @@ def create(context: RequestContext) -> Page:
     fields = {name: context.text(name) for name in ("mode", "tenant", "name")}
     scopes = [scope for scope in SCOPES if context.text(scope)]
     made = keys.create_key(context, keys.CreateKey.parse(fields | {"scopes": scopes or None}))
-    return listing(context, made.key)
+    return _listing(context, made.key)
 
 
 @routes.view("/keys/revoke", "POST")

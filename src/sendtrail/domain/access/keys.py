@@ -14,8 +14,6 @@ from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database, select_matching
 
 KeyMode = Literal["live", "test"]
-# Only messages have a mode. Everything else is live.
-TEST_SCOPES: tuple[Scope, ...] = (*SENDING_SCOPES, "messages:read", "messages:write")
 _NAMED = "(id = %s OR digest = %s)"
 
 

@@ -1,4 +1,4 @@
-"""What leaves the message log, for its age or for a person's sake. Keys stay used for ever.
+"""What leaves the message log, for its age. Keys stay used for ever.
 
 Tables are searched under no lock and changed in short steps, so that mail goes on meanwhile.
 """
@@ -6,7 +6,7 @@ Tables are searched under no lock and changed in short steps, so that mail goes 
 from collections.abc import Iterator
 from datetime import timedelta
 
-from sendtrail.domain.events.mentions import addresses_in_json, addresses_in_text, may_mention
+from sendtrail.domain.events.mentions import addresses_in_text
 from sendtrail.domain.sending import messages, sends
 from sendtrail.infra.database import Database, advisory_lock, transaction
 from sendtrail.infra.periodic import PeriodicTask
@@ -71,46 +71,6 @@ def drop_contents(db: Database, kept_for: timedelta) -> None:
                 WHERE state = 'unknown' AND expires_at < now() AND email IS NOT NULL
                 FOR UPDATE SKIP LOCKED))
         """)
-
-
-def count_to(db: Database, recipient: str) -> int:
-    return db.execute("SELECT FROM sendtrail.outgoing WHERE recipient = %s", [recipient]).rowcount
-
-
-def erase_recipient(db: Database, recipient: str) -> tuple[int, int]:
-    """Delete a person's messages. Return how many, and how many stay until their batch is done."""
-    # Those that could still leave go first.
-    query = "SELECT id FROM sendtrail.outgoing WHERE recipient = %s ORDER BY ended_at NULLS FIRST"
-    erased = 0
-    for ids in _steps([message_id for (message_id,) in db.execute(query, [recipient])]):
-        with messages.changing(db):
-            query = "DELETE FROM sendtrail.outgoing WHERE id = ANY(%s) AND state <> 'sending'"
-            erased += db.execute(query, [ids]).rowcount
-    return erased, count_to(db, recipient)
-
-
-def drop_contents_naming(db: Database, address: str) -> None:
-    """Drop early what others' ended messages say of an address."""
-    condition, values = may_mention("convert_to(concat(email, variables), 'UTF8')", address)
-    query = f"""
-        SELECT id, concat(email, variables) FROM sendtrail.outgoing
-        WHERE ended_at IS NOT NULL AND email IS NOT NULL AND {condition}
-    """
-    found = db.cursor().stream(query, values)
-    for ids in _steps([id_ for id_, contents in found if address in addresses_in_json(contents)]):
-        with messages.changing(db):
-            query = """
-                UPDATE sendtrail.outgoing SET email = NULL, variables = NULL
-                WHERE id = ANY(%s) AND ended_at IS NOT NULL
-            """
-            db.execute(query, [ids])
-
-
-def pseudonymize_keys_naming(db: Database, address: str) -> None:
-    condition, values = may_mention("convert_to(idempotency_key, 'UTF8')", address)
-    query = f"SELECT DISTINCT idempotency_key FROM sendtrail.sends WHERE {condition}"
-    found = db.cursor().stream(query, values)
-    pseudonymize_keys(db, [k for (k,) in found if address in addresses_in_text(k, loosely=True)])
 
 
 def pseudonymize_keys(db: Database, keys: list[str]) -> None:

@@ -29,8 +29,10 @@ def run_import(db: Database, settings: Settings, held: Lease) -> Steps:
     while _suppress_next_part(db, job.id):
         yield Progress(0, job.total, result=_counts_here(db, job.id))
     number, start, written = held.checkpoint or (0, 0, 0)
-    done, result = job.done, _counts_here(db, job.id) | {"written_to_resend": written}
-    yield Progress(done, job.total, (number, start, written), result)
+    done = job.done
+    if not held.checkpoint:
+        result = _counts_here(db, job.id) | {"written_to_resend": 0}
+        yield Progress(0, job.total, (0, 0, 0), result)
     try:
         with closing(open_resend(db, settings)) as resend:
             while part := _read(db, job.id, number, start):

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sendtrail.domain.tenants.reach import Reach, tenant_of
-from sendtrail.infra.database import Database, Row, select_matching
+from sendtrail.infra.database import Database, select_matching
 from sendtrail.infra.text import normal_address, renormalised
 
 LIFTED = ""
@@ -163,23 +163,3 @@ def select_suppressions(
         "address > %s": after,
     }
     return (Suppression(**row) for row in select_matching(db, query, conditions, limit))
-
-
-def list_suppressions(
-    db: Database,
-    limit: int | None,
-    *,
-    address: str | None = None,
-    reason: str | None = None,
-    after: str | None = None,
-) -> Iterator[Row]:
-    query = """
-        SELECT address, reason, changed_at AS since, nullif(email_id, '') AS email_id
-        FROM sendtrail.suppressions WHERE reason <> '' AND {matching} ORDER BY address
-    """
-    conditions = {
-        "address = (SELECT sendtrail.suppression_key(%s))": address and normal_address(address),
-        "reason = %s": reason,
-        "address > %s": after,
-    }
-    return select_matching(db, query, conditions, limit)
