@@ -77,8 +77,8 @@ class JourneyApplied(JourneySummary):
     def summary(self) -> str:
         count = self.canceled_messages
         ending = f" Canceled {count:,} messages that were not yet due." if count else ""
-        verb = "Created" if self.created else "Updated"
-        return f"{verb} {self.id}, which is {self.status}.{ending}"
+        new = "the new journey " if self.created else ""
+        return f"Saved {new}{self.id}, which is {self.status}.{ending}"
 
 
 @dataclass(frozen=True)

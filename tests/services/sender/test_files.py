@@ -167,6 +167,8 @@ def test_an_import_is_written_through_to_resend(shared, tmp_path):
     rows = "".join(f"x;Person{n % 150}@Mail.example\n" for n in range(160))
     [done] = shared.deployment.report("suppressions", "import", saved(tmp_path, rows))
     assert done == {
+        "address": None,
+        "suppressed": True,
         "addresses": 150,
         "changed": 150,
         "written_to_resend": 150,
