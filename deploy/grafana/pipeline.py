@@ -166,6 +166,20 @@ _CONSUMERS = [
             },
         ),
     ],
+    [
+        chart(
+            "Tenants furthest behind",
+            "Events that each one's slowest consumer group has yet to read. At most 20 show.",
+            "short",
+            {"{{tenant}}": gauge("tenant_lag", "tenant")},
+        ),
+        chart(
+            "Tenants' consumers",
+            "How many tenants are caught up, are behind, or have no consumer group.",
+            "short",
+            {"{{state}}": gauge("tenants", "state")},
+        ),
+    ],
 ]
 
 _RECOVERY = [

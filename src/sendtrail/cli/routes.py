@@ -1,20 +1,18 @@
-from dataclasses import asdict
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import typer
 
-from sendtrail.cli.connecting import connected
+from sendtrail.cli.calling import calling, print_pages
 from sendtrail.cli.deleting import confirm_deletion
+from sendtrail.cli.handover import CloseCluster, print_handover
 from sendtrail.cli.options import DeleteData, FormatChoice, Json, Yes
-from sendtrail.cli.output import print_json, print_listing, print_table
-from sendtrail.domain.routing.routes import Route, all_routes
-from sendtrail.infra.kafka.topics import Topics
-from sendtrail.infra.settings import Settings
-from sendtrail.operations.routes import add_route, remove_route
+from sendtrail.cli.output import plain, print_outcome
+from sendtrail.operations import routes
+from sendtrail.operations.paging import PageRequest
+from sendtrail.operations.tenants import NewAccount
 
 app = typer.Typer()
-
-_COLUMNS = ["name", "topic", "format", "tags", "types"]
 
 
 @app.command()
@@ -31,38 +29,53 @@ def add(
         typer.Option("--type", help="Such as email.clicked or 'email.*'. Any will do."),
     ] = None,
     format: FormatChoice = None,
+    close_cluster: CloseCluster = False,
     as_json: Json = False,
 ) -> None:
-    """Make a route, or give one a new filter."""
-    with connected() as (db, settings):
-        route = add_route(db, settings, name, tags=tags or [], types=types or [], format=format)
-    if as_json:
-        print_json(_row(route, settings))
-    else:
-        print_table([_row(route, settings)], _COLUMNS)
+    """Make a route and print its account's settings, or give a route a new filter."""
+    given = {"name": name, "tags": tags, "types": types, "format": format}
+    request = routes.AddRoute.parse(given | {"close_cluster": close_cluster})
+    with calling() as context:
+        _print(routes.add_route(context, request), as_json=as_json)
 
 
 @app.command("list")
 def list_(as_json: Json = False) -> None:
     """List the routes."""
-    with connected() as (db, settings):
-        rows = [_row(route, settings) for route in all_routes(db).values() if not route.removed]
-    print_listing(
-        lambda _: rows, _COLUMNS, limit=len(rows), as_json=as_json, empty="No routes yet."
-    )
+    columns, most = ["name", "topic", "format", "tags", "types", "account"], routes.MAX_ROUTES
+    with calling() as context:
+        print_pages(
+            routes.list_routes,
+            context,
+            PageRequest.parse({}),
+            columns,
+            most,
+            as_json,
+            "No routes yet.",
+        )
 
 
 @app.command()
-def remove(name: str, delete_data: DeleteData = False, yes: Yes = False) -> None:
-    """Stop feeding a route's topic."""
-    with connected() as (db, settings):
+def rotate(name: str, close_cluster: CloseCluster = False, as_json: Json = False) -> None:
+    """Give a route a new account, cutting off the old one's connections."""
+    request = NewAccount.parse({"name": name, "close_cluster": close_cluster})
+    with calling() as context:
+        _print(routes.rotate_route(context, request), as_json=as_json)
+
+
+@app.command()
+def remove(
+    name: str, delete_data: DeleteData = False, yes: Yes = False, as_json: Json = False
+) -> None:
+    """Stop feeding a route's topic, and cut off its account."""
+    request = routes.RemoveRoute.parse({"name": name, "delete_data": delete_data})
+    with calling() as context:
         if delete_data:
-            topic = Topics(settings).of_route(name)
-            confirm_deletion(db, settings, topic, tenant=None, assume_yes=yes)
-        remove_route(db, settings, name, delete_data=delete_data)
+            confirm_deletion(partial(routes.count_route_data, context, request), assume_yes=yes)
+        print_outcome(routes.remove_route(context, request), as_json=as_json)
 
 
-def _row(route: "Route", settings: "Settings") -> dict[str, Any]:
-
-    fields = asdict(route) | {"topic": Topics(settings).of_route(route.name)}
-    return {column: fields[column] for column in _COLUMNS}
+def _print(route: routes.RouteHandover, *, as_json: bool) -> None:
+    takes = f"Tags: {plain(route.tags or 'any')}. Types: {plain(route.types or 'any')}."
+    heading = f"Route {route.name} feeds {route.topic}, in {route.format}. {takes}"
+    print_handover(heading, route, as_json=as_json)

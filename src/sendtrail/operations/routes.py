@@ -1,66 +1,202 @@
-"""Adding and removing named routes."""
+"""Named routes, and their Kafka accounts."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated
 
-from sendtrail.domain.routing import replay_store, routes
+from pydantic import Field, field_validator
+
+from sendtrail.domain.routing import routes
 from sendtrail.domain.routing.routes import Route
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
-from sendtrail.errors import SendtrailError
+from sendtrail.domain.tenants import handover
+from sendtrail.domain.tenants.accounts import Access
+from sendtrail.domain.tenants.handover import Credentials
+from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database
+from sendtrail.infra.encoding import as_dict
 from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.kafka.topics import Topics, topic_safe
-from sendtrail.infra.settings import Format, Settings
+from sendtrail.infra.settings import Format
+from sendtrail.operations.caller import Context, no_such
+from sendtrail.operations.operation import Request, change, query
+from sendtrail.operations.paging import Page, PageRequest
+from sendtrail.operations.tenant_lists import Name
+from sendtrail.operations.tenant_removal import TopicContents, most_records
+from sendtrail.operations.tenants import NewAccount, delete_topic
 
 MAX_ROUTES = 100  # every event is tried against each
+_Texts = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=1000)]
 
 
-def add_route(
-    db: Database,
-    settings: Settings,
-    name: str,
-    *,
-    tags: Sequence[str] = (),
-    types: Sequence[str] = (),
-    format: Format | None = None,
-) -> Route:
-    """Make a route, or give one a new filter. Tags are given as `name=value`."""
-    if topic_safe(name) != name:
-        raise SendtrailError("A route's name is 1 to 64 of a-z, 0-9, _ and -.")
-    wanted: dict[str, list[str]] = {}
-    for tag in tags:
-        tag_name, equals, value = (part.strip() for part in tag.partition("="))
-        if not (tag_name and equals) or "," in value:
-            raise SendtrailError(f"{tag!r} is not one tag, as in campaign=spring.")
-        wanted.setdefault(tag_name, []).append(value)
-    patterns = [part.lower() for given in types for part in given.replace(",", " ").split()]
-    for pattern in patterns:
-        if "." not in pattern and "*" not in pattern:
-            raise SendtrailError(f"{pattern!r} is not a type, as in email.bounced or email.*.")
+class RouteName(Request):
+    name: Name
 
+
+class AddRoute(NewAccount):
+    tags: _Texts = Field(default=[])
+    """Each as `name=value`. All names must match, each with any of its values."""
+    types: _Texts = Field(default=[])
+    """Such as `email.clicked` or `email.*`. Any will do, and none means every type."""
+    format: Format | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _is_plain(cls, name: str) -> str:
+        if topic_safe(name) != name:
+            raise ValueError("a route's name is 1 to 64 of a-z, 0-9, _ and -")
+        return name
+
+    @field_validator("types")
+    @classmethod
+    def _are_types(cls, types: list[str]) -> list[str]:
+        patterns = [part.lower() for given in types for part in given.replace(",", " ").split()]
+        for pattern in patterns:
+            if "." not in pattern and "*" not in pattern:
+                raise ValueError(f"{pattern!r} is not a type, as in email.bounced or email.*")
+        return patterns
+
+
+class RemoveRoute(RouteName):
+    delete_data: bool = False
+    """Delete its topic too. The archive keeps the events."""
+
+
+@dataclass(frozen=True)
+class RouteDetails:
+    name: str
+    topic: str
+    format: Format
+    tags: dict[str, list[str]]
+    types: list[str]
+    account: str | None
+
+
+@dataclass(frozen=True)
+class RouteHandover(Credentials, RouteDetails):
+    def summary(self) -> str:
+        account = "a new account" if "sasl.password" in (self.kafka or ()) else "no new account"
+        return f"The route {self.name} feeds {self.topic}, with {account}."
+
+
+@dataclass(frozen=True)
+class RouteRemoved:
+    name: str
+    closed_account: str | None
+    topic_deleted: bool
+
+    def summary(self) -> str:
+        topic = "deleted" if self.topic_deleted else "kept"
+        return f"Removed the route {self.name}. Its topic is {topic}."
+
+
+@query("routes:read")
+def list_routes(context: Context, request: PageRequest) -> Page[RouteDetails]:
+    """List the named routes."""
+    after = request.last_key(str) or ""
+    known = sorted(routes.all_routes(context.db).items())
+    rows = [_detail(context, route) for name, route in known if name > after and not route.removed]
+    return request.page(lambda most: rows[:most], lambda route: route.name)
+
+
+@query("routes:read")
+def get_route(context: Context, request: RouteName) -> RouteDetails:
+    """Return a named route."""
+    return _detail(context, _find(context.db, request.name))
+
+
+@query("routes:read")
+def count_route_data(context: Context, request: RouteName) -> TopicContents:
+    """Count what deleting a route's topic would delete."""
+    topic = Topics(context.settings).of_route(_find(context.db, request.name, removed=True).name)
+    return TopicContents(topic, most_records(Cluster(context.settings), topic), None)
+
+
+@change("routes:write", "Add a route")
+def add_route(context: Context, request: AddRoute) -> RouteHandover:
+    """Make a route with a topic and a Kafka account of its own, or give one a new filter."""
+    db, settings, name, tags = context.db, context.settings, request.name, _by_name(request.tags)
     topics, cluster = Topics(settings), Cluster(settings)
     topic = topics.of_route(name)
     with pausing_router(db):
         known = routes.all_routes(db)
         if sum(not route.removed for route in known.values() if route.name != name) >= MAX_ROUTES:
-            raise SendtrailError(f"There can be at most {MAX_ROUTES} routes.")
-        had = known[name].format if name in known else settings.format
-        if format and format != had and cluster.was_written_to(topic):
-            raise SendtrailError(
-                f"{topic} has {had} records, and a topic never holds two formats. "
-                "Add a route with another name, or first remove this one with --delete-data."
+            raise RefusedError("conflict", f"There can be at most {MAX_ROUTES} routes.")
+        had = known.get(name, Route(name, {}, [], settings.format))
+        if request.format not in (None, had.format) and cluster.was_written_to(topic):
+            raise RefusedError(
+                "conflict",
+                f"{topic} has {had.format} records, and a topic never holds two formats. "
+                "Add a route with another name, or first remove this one and delete its data.",
+                field="format",
             )
         cluster.require_topics([topics.output_spec(topic)])
+        route = Route(name, tags, request.types, request.format or had.format, account=had.account)
         with changing_rules(db):
-            routes.save(db, route := Route(name, wanted, patterns, format or had))
-    return route
+            routes.save(db, route)
+    if route.account:
+        kept = Credentials(None, [], ["It keeps its account. For a new password, rotate it."])
+        return _handover(context, route, kept)
+    record = partial(routes.replace_account, db, route)
+    try:
+        given = handover.issue(settings, topic, record, close_cluster=request.close_cluster)
+    except RefusedError as refusal:
+        if refusal.field != "close_cluster":
+            raise
+        given = Credentials(None, [], [f"The route works, but it has no account. {refusal}"])
+    return _handover(context, route, given)
 
 
-def remove_route(db: Database, settings: Settings, name: str, *, delete_data: bool) -> None:
+@change("routes:write", "Rotate a route's account")
+def rotate_route(context: Context, request: NewAccount) -> RouteHandover:
+    """Give a route a new Kafka account, and cut off the old one. Its groups keep their offsets."""
+    route = _find(context.db, request.name)
+    topic = Topics(context.settings).of_route(route.name)
+    record = partial(routes.replace_account, context.db, route)
+    given = handover.rotate(
+        context.settings, topic, route.account, record, close_cluster=request.close_cluster
+    )
+    return _handover(context, route, given)
+
+
+@change("routes:write", "Remove a route")
+def remove_route(context: Context, request: RemoveRoute) -> RouteRemoved:
+    """Stop feeding a route's topic, and cut off its account."""
+    db, settings = context.db, context.settings
+    route = _find(db, request.name, removed=True)
+    if route.account:
+        Access(settings).close_account(route.account)
     with changing_rules(db):
-        if not (route := routes.all_routes(db).get(name)):
-            raise SendtrailError(f"There is no route {name!r}.")
+        if not routes.replace_account(db, route, None):
+            raise handover.changed_meanwhile(f"the route {route.name}")
         routes.save(db, replace(route, removed=True))
-    if delete_data:
-        replay_store.abandon(db, route=name)
-        Cluster(settings).delete_topic(Topics(settings).of_route(name))
+    if request.delete_data:
+        delete_topic(db, Cluster(settings), Topics(settings).of_route(route.name), route=route.name)
+    return RouteRemoved(route.name, route.account, request.delete_data)
+
+
+def _find(db: Database, name: str, *, removed: bool = False) -> Route:
+    if (route := routes.all_routes(db).get(name)) and (removed or not route.removed):
+        return route
+    raise no_such("route", name)
+
+
+def _by_name(tags: list[str]) -> dict[str, list[str]]:
+    wanted: dict[str, list[str]] = {}
+    for tag in tags:
+        name, equals, value = (part.strip() for part in tag.partition("="))
+        if not (name and equals) or "," in value:
+            message = f"{tag!r} is not one tag, as in campaign=spring."
+            raise RefusedError("invalid_request", message, field="tags")
+        wanted.setdefault(name, []).append(value)
+    return wanted
+
+
+def _detail(context: Context, route: Route) -> RouteDetails:
+    topic = Topics(context.settings).of_route(route.name)
+    return RouteDetails(route.name, topic, route.format, route.tags, route.types, route.account)
+
+
+def _handover(context: Context, route: Route, given: Credentials) -> RouteHandover:
+    route = replace(route, account=(given.kafka or {}).get("sasl.username", route.account))
+    return RouteHandover(**as_dict(_detail(context, route)), **as_dict(given))

@@ -1,201 +1,267 @@
-"""Adding, changing and removing tenants."""
+"""Adding and changing tenants."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Self
 
-from sendtrail.domain.access.keys import revoke_keys_of
+from pydantic import Field, field_validator, model_validator
+
 from sendtrail.domain.routing import replay_store
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
-from sendtrail.domain.sending.messages import cancel_of_removed_tenants
+from sendtrail.domain.tenants import handover
 from sendtrail.domain.tenants import store as tenants
-from sendtrail.domain.tenants.accounts import (
-    Access,
-    UnmanagedError,
-    address_notes,
-    client_properties,
-)
-from sendtrail.domain.tenants.acls import group_prefix, reader_acls
+from sendtrail.domain.tenants.groups import read_groups
+from sendtrail.domain.tenants.handover import Credentials
+from sendtrail.domain.tenants.names import check_tenant_name
 from sendtrail.domain.tenants.store import Tenant
-from sendtrail.errors import SendtrailError
-from sendtrail.infra.database import Database
-from sendtrail.infra.invocation import command
+from sendtrail.errors import RefusedError
+from sendtrail.infra.database import Database, database_time
 from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Format, Settings
-from sendtrail.infra.text import normal_domain, storable
+from sendtrail.infra.text import normal_domain
+from sendtrail.operations.caller import Context, no_such
+from sendtrail.operations.operation import Request, Time, change
+from sendtrail.operations.replays import StartedReplay, start_rebuild
+from sendtrail.operations.tenant_lists import Name
+
+_Domain = Annotated[str, Field(max_length=320)]
+
+
+class TenantName(Request):
+    name: Name
+
+
+class NewAccount(TenantName):
+    close_cluster: bool = False
+    """End allow.everyone.if.no.acl.found for all accounts, if the cluster has it."""
+
+
+class Backdated(TenantName):
+    as_of: Time | None = None
+    """After a restore, the time at which its domains had changed."""
+
+
+class AddDomains(Backdated):
+    domains: list[_Domain] = Field(default=[], max_length=1000)
+    move_domain: bool = False
+    """Take these domains from the tenants that own them."""
+    share_domain: bool = False
+    """Own them together with those tenants. Their untagged events are then unrouted."""
+
+    @field_validator("domains")
+    @classmethod
+    def _are_domains(cls, given: list[str]) -> list[str]:
+        for domain in (domains := list(dict.fromkeys(map(normal_domain, given)))):
+            if len(domain) > 253 or not re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)+", domain):
+                raise ValueError(f"{domain!r} is not a domain such as mail.example.com")
+        return domains
+
+    @model_validator(mode="after")
+    def _moves_or_shares(self) -> Self:
+        if self.move_domain and self.share_domain:
+            raise ValueError("Give `move_domain` or `share_domain`, not both")
+        return self
+
+
+class AddTenant(AddDomains, NewAccount):
+    format: Format | None = None
+    """By default the one that it has, or else the installation's."""
+    rebuild: bool = False
+    """Empty its topic, and start a job that refills it from the archive."""
+
+
+class RebuildTenant(TenantName):
+    format: Format | None = None
+    """By default the one that it has."""
+
+
+class DisownDomain(Backdated):
+    domain: _Domain
 
 
 @dataclass(frozen=True)
-class Listed:
-    name: str
-    topic: str
-    format: Format
-    domains: list[str]
-    account: str | None
-    removed: bool
-
-
-@dataclass(frozen=True)
-class Handover:
+class TenantHandover(Credentials):
     """What the tenant's team needs."""
 
     name: str
     topic: str
     format: Format
-    kafka: dict[str, str] | None  # None if it has them already: the password is not kept
-    acls_to_make: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    rebuild: StartedReplay | None = None
+
+    def summary(self) -> str:
+        is_new = "sasl.password" in (self.kafka or ())
+        account = "a new account" if is_new else "no new account"
+        rebuild = ["Emptied its topic.", self.rebuild.summary()] if self.rebuild else []
+        return " ".join([f"{self.name} reads {self.topic}, with {account}.", *self.notes, *rebuild])
 
 
-def list_tenants(db: Database, settings: Settings) -> list[Listed]:
-    domains: dict[str, list[str]] = {}
-    for owned in tenants.ownerships(db):
-        if not owned.until:
-            domains.setdefault(owned.tenant, []).append(owned.domain)
-    topic_of = Topics(settings).of_tenant
-    return [
-        Listed(name, topic_of(name), t.format, domains.get(name, []), t.account, t.removed)
-        for name, t in tenants.find(db).items()
-    ]
+@dataclass(frozen=True)
+class TenantChange:
+    name: str
+    outcome: str
+
+    def summary(self) -> str:
+        return self.outcome
 
 
-def add_tenant(
-    db: Database,
-    settings: Settings,
-    name: str,
-    *,
-    domains: Sequence[str] = (),
-    format: Format | None = None,
-    empty_topic: bool = False,
-    close_cluster: bool = False,
-    as_of: datetime | None = None,
-) -> Handover:
-    """Make or complete a tenant. Safe to repeat: what it has already is kept."""
-    if not name or storable(name) != name:
-        raise SendtrailError("A tenant's name is its tag's value: 1 to 256 characters of text.")
-    domains = [_checked_domain(domain) for domain in domains]
-    topics, cluster = Topics(settings), Cluster(settings)
-    topic = topics.of_tenant(name)
-    if empty_topic and (running := Access(settings).running_groups(topic)):
-        raise SendtrailError(
-            f"Stop the consumers of {running[0]} first: they would carry their offsets over to the "
-            "new topic, and skip that many events. One that was killed counts for up to a minute."
-        )
-    with pausing_router(db):
-        tenant = tenants.find(db, [name]).get(name, Tenant(name, settings.format))
-        if empty_topic:
-            _delete_topic(db, settings, name)
-        elif format and format != tenant.format and cluster.was_written_to(topic):
-            again = ("tenants", "add", name, "--format", format, "--rebuild")
-            raise SendtrailError(
-                f"{topic} has {tenant.format} records, and a topic never holds two formats. "
-                f"To rebuild it from the archive:\n  {command(*again, data_dir=settings.data_dir)}"
-            )
-        cluster.require_topics([topics.output_spec(topic)])
-        tenant = replace(tenant, format=format or tenant.format, removed=False)
-        with changing_rules(db):
-            tenants.save(db, tenant)
-            for domain in domains:
-                tenants.own(db, name, domain, as_of)
-    notes = [
-        f"{owned.domain} also belongs to {owned.tenant}, so its untagged events are unrouted."
-        for owned in tenants.ownerships(db)
-        if owned.domain in domains and owned.tenant != name and not owned.until
-    ]
+@change("tenants:write", "Add a tenant")
+def add_tenant(context: Context, request: AddTenant) -> TenantHandover:
+    """Make a tenant's topic and Kafka account, or complete them. What it has already is kept."""
+    db, settings, name = context.db, context.settings, request.name
+    check_tenant_name(name, db, field="name")
+    tenant, notes = _provide(context, request)
+    # Before the account, whose failure must not leave the topic empty.
+    rebuild = start_rebuild(context, name) if request.rebuild else None
+    topic = Topics(settings).of_tenant(name)
     if tenant.account:
-        rotate = command("tenants", "rotate", name, data_dir=settings.data_dir)
-        notes.append(f"It keeps its account. For a new password, run:\n  {rotate}")
-        return Handover(name, topic, tenant.format, None, notes=notes)
-    notes += address_notes(settings)
-    try:
-        return replace(_issue_account(db, settings, tenant, close_cluster), notes=notes)
-    except UnmanagedError as refusal:
-        acls = [acl.as_options() for acl in reader_acls("User:ACCOUNT", topic)]
-        notes.append(f"Its events are routed, but Kafka lets us make no account: {refusal}")
-        kafka = client_properties(settings, None) | _reading_properties(topic)
-        return Handover(name, topic, tenant.format, kafka, acls, notes)
+        given = Credentials(None, [], ["It keeps its account. For a new password, rotate it."])
+    else:
+        record = partial(tenants.replace_account, db, tenant)
+        given = handover.issue(settings, topic, record, close_cluster=request.close_cluster)
+    return TenantHandover(
+        given.kafka, given.acls_to_make, notes + given.notes, name, topic, tenant.format, rebuild
+    )
 
 
-def rotate_tenant(db: Database, settings: Settings, name: str) -> Handover:
-    """Replace the tenant's account. Its groups keep their offsets."""
-    tenant = _existing(db, name)
-    if tenant.removed:
-        raise SendtrailError(f"{name} was removed. Add it again to give it an account.")
-    if tenant.account:
-        Access(settings).close_account(tenant.account)
-    handover = _issue_account(db, settings, tenant, close_cluster=False)
-    return replace(handover, notes=address_notes(settings))
+@change("tenants:write", "Rebuild a tenant's topic")
+def rebuild_tenant(context: Context, request: RebuildTenant) -> StartedReplay:
+    """Empty a tenant's topic, and start a job that refills it from the archive.
 
-
-def remove_tenant(
-    db: Database, settings: Settings, name: str, *, delete_data: bool, as_of: datetime | None = None
-) -> tuple[Tenant, int]:
-    """Stop routing to the tenant, cut it off and cancel its waiting mail.
-
-    Return it as it was, and the number of messages.
+    Its consumers must be stopped first, and then read from the start.
     """
-    tenant = _existing(db, name)
-    if tenant.account:
-        Access(settings).close_account(tenant.account)
-    with changing_rules(db):
-        if not (tenant.removed or tenants.replace_account(db, tenant, None)):
-            raise _changed_meanwhile(name)
-        tenants.save(db, replace(tenant, account=None, removed=True))
-        tenants.disown(db, name, None, as_of)
-        revoke_keys_of(db, name)
-    canceled = cancel_of_removed_tenants(db)
-    if delete_data:
-        _delete_topic(db, settings, name)
-    return tenant, canceled
+    active_tenant(context.db, request.name)
+    _provide(context, AddTenant(name=request.name, format=request.format, rebuild=True))
+    return start_rebuild(context, request.name)
 
 
-def disown_domain(db: Database, name: str, domain: str, as_of: datetime | None) -> None:
-    with changing_rules(db):
-        if not tenants.disown(db, _existing(db, name).name, normal_domain(domain), as_of):
-            raise SendtrailError(f"{name} does not own {domain}.")
+@change("tenants:write", "Rotate a tenant's account")
+def rotate_tenant(context: Context, request: NewAccount) -> TenantHandover:
+    """Replace a tenant's Kafka account, and cut off the old one. Its groups keep their offsets."""
+    tenant = active_tenant(context.db, request.name)
+    topic = Topics(context.settings).of_tenant(tenant.name)
+    record = partial(tenants.replace_account, context.db, tenant)
+    given = handover.rotate(
+        context.settings, topic, tenant.account, record, close_cluster=request.close_cluster
+    )
+    return TenantHandover(given.kafka, [], given.notes, tenant.name, topic, tenant.format)
 
 
-def _delete_topic(db: Database, settings: Settings, name: str) -> None:
-    replay_store.abandon(db, tenant=name)  # Resumed, it would leave out what is deleted here.
-    Cluster(settings).delete_topic(Topics(settings).of_tenant(name))
+@change("tenants:write", "Confirm a tenant")
+def confirm_tenant(context: Context, request: TenantName) -> TenantChange:
+    """Say that a tenant which a tag made is real, without giving it an account."""
+    with changing_rules(context.db):  # so that no removal by filter takes it meanwhile
+        tenants.confirm(context.db, [active_tenant(context.db, request.name).name])
+    return TenantChange(request.name, f"Confirmed {request.name}.")
 
 
-def _issue_account(
-    db: Database, settings: Settings, tenant: Tenant, close_cluster: bool
-) -> Handover:
-    topic, access = Topics(settings).of_tenant(tenant.name), Access(settings)
-    account = access.open_account(topic, close_cluster=close_cluster)
-    # An account that is not on record could never be revoked.
-    if not tenants.replace_account(db, tenant, account.name):
-        access.close_account(account.name)
-        raise _changed_meanwhile(tenant.name)
-    kafka = client_properties(settings, account) | _reading_properties(topic)
-    return Handover(tenant.name, topic, tenant.format, kafka)
+@change("tenants:write", "Give a tenant domains")
+def add_domains(context: Context, request: AddDomains) -> TenantChange:
+    """Give a tenant domains, whose untagged events are then its own."""
+    if not request.domains:
+        raise RefusedError("invalid_request", "`domains` is required.", field="domains")
+    with changing_rules(context.db):
+        active_tenant(context.db, request.name)
+        _check_domains(context.db, request)
+        notes = _give_domains(context.db, request)
+    owns = f"{request.name} owns {', '.join(request.domains)}."
+    return TenantChange(request.name, " ".join([owns, *notes]))
 
 
-def _changed_meanwhile(name: str) -> SendtrailError:
-    return SendtrailError(f"Another command changed {name} meanwhile. Try again.")
+@change("tenants:write", "Take a domain from a tenant")
+def disown_domain(context: Context, request: DisownDomain) -> TenantChange:
+    """End a tenant's ownership of a domain, for events that are received from now on."""
+    name, domain = request.name, normal_domain(request.domain)
+    with changing_rules(context.db):
+        stored_tenant(context.db, name)
+        if not tenants.disown(context.db, name, domain, request.as_of):
+            raise RefusedError("not_found", f"{name} does not own {domain!r}.")
+    return TenantChange(name, f"{name} no longer owns {domain}.")
 
 
-def _reading_properties(topic: str) -> dict[str, str]:
-    return {
-        "group.id": f"{group_prefix(topic)}main",
-        # Clients' defaults would repeat events, or skip them.
-        "isolation.level": "read_committed",
-        "auto.offset.reset": "earliest",
-    }
-
-
-def _existing(db: Database, name: str) -> Tenant:
+def stored_tenant(db: Database, name: str) -> Tenant:
     if tenant := tenants.find(db, [name]).get(name):
         return tenant
-    raise SendtrailError(f"There is no tenant {name!r}.")
+    raise no_such("tenant", name)
 
 
-def _checked_domain(domain: str) -> str:
-    domain = normal_domain(domain)
-    if len(domain) > 253 or not re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)+", domain):
-        raise SendtrailError(f"{domain!r} is not a domain such as mail.example.com.")
-    return domain
+def active_tenant(db: Database, name: str) -> Tenant:
+    if (tenant := stored_tenant(db, name)).removed:
+        raise RefusedError("conflict", f"{name} was removed. Add it again first.")
+    return tenant
+
+
+def delete_topic(db: Database, cluster: Cluster, topic: str, **selected: str) -> None:
+    replay_store.abandon(db, **selected)  # Resumed, a replay would leave out what is deleted here.
+    cluster.delete_topic(topic)
+
+
+def _provide(context: Context, request: AddTenant) -> tuple[Tenant, list[str]]:
+    """Make the tenant, its topic and its domains. Return it, and notes on the domains."""
+    db, settings, name = context.db, context.settings, request.name
+    topics, cluster = Topics(settings), Cluster(settings)
+    topic = topics.of_tenant(name)
+    if request.rebuild:
+        _require_no_consumer(settings, topic)
+    with pausing_router(db):
+        tenant = tenants.find(db, [name]).get(name, Tenant(name, settings.format))
+        _check_domains(db, request)
+        if request.rebuild:
+            delete_topic(db, cluster, topic, tenant=name)
+        elif request.format not in (None, tenant.format) and cluster.was_written_to(topic):
+            raise RefusedError(
+                "conflict",
+                f"{topic} has {tenant.format} records, and a topic never holds two formats. "
+                "To empty it and refill it from the archive, give `rebuild` too.",
+                field="format",
+            )
+        cluster.require_topics([topics.output_spec(topic)])
+        tenant = replace(tenant, format=request.format or tenant.format, removed=False)
+        with changing_rules(db):
+            tenants.save(db, tenant)
+            tenants.confirm(db, [name])
+            notes = _give_domains(db, request)
+    return tenant, notes
+
+
+def _require_no_consumer(settings: Settings, topic: str) -> None:
+    for group in read_groups(settings, topic).get(topic, []):
+        if group.running:
+            raise RefusedError(
+                "conflict",
+                f"Stop the consumers of {group.name} first: they would carry their offsets over to "
+                "the new topic, and skip that many events. One that was killed counts for up to "
+                "a minute.",
+            )
+
+
+def _check_domains(db: Database, request: AddDomains) -> None:
+    if request.move_domain or request.share_domain:
+        return
+    has = {o.domain for o in tenants.ownerships(db) if o.tenant == request.name and not o.until}
+    for domain in request.domains:
+        others = tenants.other_owners(db, request.name, domain, request.as_of)
+        if others and domain not in has:
+            raise RefusedError(
+                "conflict",
+                f"{domain} belongs to {', '.join(others)}, so nothing was changed. Give "
+                f"`move_domain` to move it to {request.name}, or `share_domain` to let both send "
+                "from it, which leaves its untagged events unrouted.",
+                field="domains",
+            )
+
+
+def _give_domains(db: Database, request: AddDomains) -> list[str]:
+    """Return what that means for other tenants."""
+    # One time for both sides of a move, so that no event falls between them.
+    at, notes = min(filter(None, [request.as_of, database_time(db)])), []
+    for domain in request.domains:
+        others = ", ".join(tenants.other_owners(db, request.name, domain, at))
+        if others and request.move_domain:
+            tenants.take_from_others(db, request.name, domain, at)
+            notes.append(f"Moved {domain} from {others}.")
+        elif others:
+            notes.append(f"{domain} also belongs to {others}, so its untagged events are unrouted.")
+        tenants.own(db, request.name, domain, at)
+    return notes

@@ -3,7 +3,9 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
+from typing import get_type_hints
 
 import psutil
 import pytest
@@ -19,7 +21,9 @@ from sendtrail.infra.kafka.clients import make_producer
 from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.settings import Settings
 from sendtrail.operations.routes import add_route, remove_route
-from sendtrail.operations.tenants import add_tenant, remove_tenant
+from sendtrail.operations.tenant_removal import remove_tenant
+from sendtrail.operations.tenants import add_tenant
+from tests.support.api import calling
 from tests.support.deployment import FAULTY_ROUTER, Deployment
 from tests.support.sender import STEP, Application
 from tests.support.waiting import wait_for
@@ -43,10 +47,23 @@ def shared(servers, tmp_path_factory):
         yield deployment
 
 
-def change(deployment, work, *arguments, **options):
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    """No archiver runs here, and no consumer is cut off."""
+    monkeypatch.setattr("sendtrail.operations.replays.await_watermark", lambda *_: True)
+    monkeypatch.setattr("sendtrail.domain.tenants.accounts._WAITING_FETCH_SECONDS", 0)
+
+
+def change(deployment, operation, name, **fields):
+    request = get_type_hints(operation.function)["request"](name=name, **fields)
+    with calling(deployment) as context:
+        return operation(replace(context, time_limit=60), request)
+
+
+def change_a_journey(deployment):
     with connect(deployment.settings) as db:
         db.execute("SET lock_timeout = '20s'")
-        return work(db, deployment.settings, *arguments, **options)
+        apply_journey(db, deployment.settings, parse_journey(JOURNEY))
 
 
 def read_as_a_send_does(deployment):
@@ -58,10 +75,10 @@ def read_as_a_send_does(deployment):
 @pytest.mark.parametrize(
     ("slow_call", "work"),
     [
-        ("require_topics", partial(add_tenant, name="slow")),
-        ("delete_topic", partial(add_tenant, name="slow", empty_topic=True)),
-        ("was_written_to", partial(add_tenant, name="slower", format="json")),
-        ("require_topics", partial(add_route, name="slow")),
+        ("require_topics", partial(change, operation=add_tenant, name="slow")),
+        ("delete_topic", partial(change, operation=add_tenant, name="slow", rebuild=True)),
+        ("was_written_to", partial(change, operation=add_tenant, name="slower", format="json")),
+        ("require_topics", partial(change, operation=add_route, name="slow")),
     ],
 )
 def test_sends_and_journeys_do_not_wait_for_a_change_that_waits_on_kafka(
@@ -76,11 +93,11 @@ def test_sends_and_journeys_do_not_wait_for_a_change_that_waits_on_kafka(
 
     monkeypatch.setattr(Cluster, slow_call, slow)
     with ThreadPoolExecutor() as pool:
-        changed = pool.submit(change, shared, work)
+        changed = pool.submit(work, shared)
         assert called.wait(30)
         try:
             read_as_a_send_does(shared)
-            change(shared, apply_journey, parse_journey(JOURNEY))
+            change_a_journey(shared)
             version = read_as_a_send_does(shared).version
         finally:
             answered.set()
@@ -99,7 +116,7 @@ def test_a_change_waits_for_the_routers_batch_and_sends_do_not_wait_behind_it(sh
             removed = pool.submit(change, shared, remove, "leaving", delete_data=False)
             wait_for(lambda: shared.sql(WAITING))
             read_as_a_send_does(shared)
-            change(shared, apply_journey, parse_journey(JOURNEY))
+            change_a_journey(shared)
             assert not removed.done()
         removed.result()
 
@@ -112,8 +129,7 @@ def test_a_change_waits_for_the_routers_batch_and_sends_do_not_wait_behind_it(sh
         ("routes", "remove", "asked", "--delete-data"),
     ],
 )
-def test_at_a_terminal_a_topic_is_deleted_only_after_a_yes(shared, monkeypatch, deleting):
-    monkeypatch.setattr("sendtrail.infra.consuming.positions.await_watermark", lambda *_: True)
+def test_at_a_terminal_a_topic_is_deleted_only_after_a_yes(shared, deleting):
     kind = deleting[0]
     topic = (shared.topics.of_tenant if kind == "tenants" else shared.topics.of_route)("asked")
 
@@ -143,8 +159,7 @@ def test_at_a_terminal_a_topic_is_deleted_only_after_a_yes(shared, monkeypatch, 
         assert not has_records()
 
 
-def test_a_topic_is_not_rebuilt_under_a_consumer_that_would_skip_events(shared, monkeypatch):
-    monkeypatch.setattr("sendtrail.infra.consuming.positions.await_watermark", lambda *_: True)
+def test_a_topic_is_not_rebuilt_under_a_consumer_that_would_skip_events(shared):
     topic = shared.add_tenant("reading")["topic"]
     with closing(Consumer(shared.settings.kafka | {"group.id": f"{topic}.main"})) as consumer:
         consumer.subscribe([topic])

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, admin
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition, admin
 
 import sendtrail
 from sendtrail.domain.tenants.accounts import Access
@@ -142,6 +142,47 @@ def test_rotate_and_remove_cut_off_an_open_connection(any_cluster, action):
             stop.set()
 
 
+def test_a_fetch_that_was_waiting_gets_nothing_once_the_account_is_closed(deployment):
+    acme = deployment.add_tenant("acme")
+    producer = Producer(deployment.settings.kafka | {"linger.ms": 0})
+    with closing(Consumer(acme["kafka"])) as consumer:
+        consumer.assign([TopicPartition(acme["topic"], 0, 0)])
+        access = Access(deployment.settings)
+        access.acls()  # connected, so that closing takes less time than a fetch waits
+        producer.produce(acme["topic"], b"before")
+        assert consumer.poll(30).value() == b"before"
+        access.close_account(acme["kafka"]["sasl.username"])
+        producer.produce(acme["topic"], b"after")
+        assert producer.flush(30) == 0
+        error = consumer.poll(30).error()
+        assert error
+        assert error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+
+
+def test_a_routes_account_reads_only_its_topic_until_it_is_rotated_or_removed(deployment):
+    def grants():
+        acls = Access(deployment.settings).acls()
+        return {a.principal for a in acls if a.name.startswith(route["topic"])}
+
+    acme = deployment.add_tenant("acme")
+    [route] = deployment.report("routes", "add", "feed")
+    producer = Producer(deployment.settings.kafka)
+    producer.produce(route["topic"], b"copy")
+    assert producer.flush(30) == 0
+    with closing(Consumer(route["kafka"])) as consumer:
+        consumer.subscribe([route["topic"]])
+        assert consumer.poll(30).value() == b"copy"
+    assert first_error(route["kafka"], acme["topic"]) == KafkaError.TOPIC_AUTHORIZATION_FAILED
+    [again] = deployment.report("routes", "add", "feed", "--type", "email.*")
+    assert (again["kafka"], again["account"]) == (None, route["kafka"]["sasl.username"])
+    [rotated] = deployment.report("routes", "rotate", "feed")
+    assert grants() == {f"User:{rotated['account']}"} != {f"User:{route['account']}"}
+    deployment.grant(wide := Acl(f"User:{rotated['account']}", "READ", "TOPIC", acme["topic"]))
+    deployment.report("routes", "remove", "feed")
+    assert not grants()
+    assert wide not in Access(deployment.settings).acls()
+
+
 def test_a_removed_tenant_keeps_its_data_and_does_not_come_back_on_sight(deployment):
     deployment.start("router")
     topic = deployment.topics.of_tenant("acme")
@@ -190,6 +231,8 @@ def test_an_open_cluster_is_not_closed_on_other_applications_unasked(open_cluste
     result = deployment.run("tenants", "add", "acme")
     assert (result.returncode, result.stdout) == (1, b"")
     assert b"such as billing" in result.stderr
+    [route] = deployment.report("routes", "add", "feed")
+    assert (route["account"], "such as billing" in route["notes"][0]) == (None, True)
     assert list(deployment.admin.describe_user_scram_credentials().result()) == ["sendtrail"]
     acme = deployment.add_tenant("acme", "--close-cluster")
     assert first_error(acme["kafka"], "billing") == KafkaError.TOPIC_AUTHORIZATION_FAILED

@@ -1,41 +1,82 @@
-from typing import get_args
-
-from sendtrail.domain.gaps.store import list_slos
-from sendtrail.infra.settings import Format
-from sendtrail.operations.tenants import add_tenant, list_tenants, remove_tenant, rotate_tenant
-from sendtrail_console.context import Done, Page, RequestContext, Routes
+from sendtrail.operations import gaps, tenant_lists, tenant_removal, tenants
+from sendtrail.operations.paging import all_rows
+from sendtrail_console.context import Page, Redirect, RequestContext, Routes
 
 routes = Routes()
 
+_STATES = {
+    "confirmed": {"confirmed": True, "removed": False},
+    "unconfirmed": {"confirmed": False, "removed": False},
+    "removed": {"removed": True},
+}
+
 
 @routes.view("/tenants")
-def tenants(context: RequestContext) -> Page:
-    slos = {row["tenant"]: row["slo"] for row in list_slos(context.db)}
-    return Page(
-        "tenants.html", {"tenants": list_tenants(context.db, context.settings), "slos": slos}
+def listing(context: RequestContext) -> Page:
+    state = _STATES.get(context.choice("state", list(_STATES)) or "", {})
+    # The reconciler keeps the lag recent, so that this page need not wait for Kafka.
+    given = {"match": context.text("match"), "after": context.text("after"), "max_lag_age": 120}
+    page = tenant_lists.list_tenants(context, tenant_lists.ListTenants.parse({**given, **state}))
+    slos = {
+        row.tenant: row.slo for row in all_rows(gaps.list_slos, context, gaps.ListSlos.parse({}))
+    }
+    return Page("tenants.html", {"page": page, "slos": slos, "states": list(_STATES)})
+
+
+@routes.view("/tenants/add", "POST")
+def add(context: RequestContext) -> Page:
+    domains = (context.text("domains") or "").replace(",", " ").split()
+    request = tenants.AddTenant.parse(
+        _fields(context, "name", "format", "move_domain") | {"domains": domains}
     )
+    return Page("handover.html", {"handover": tenants.add_tenant(context, request)})
 
 
-@routes.change("/tenants/add", "Add a tenant")
-def add(context: RequestContext) -> Done:
-    name, domains = (
-        context.required("name"),
-        (context.text("domains") or "").replace(",", " ").split(),
-    )
-    format: Format | None = context.choice("format", get_args(Format))
-    handover = add_tenant(context.db, context.settings, name, domains=domains, format=format)
-    return Done(f"Added {name}.", Page("handover.html", {"handover": handover}))
+@routes.view("/tenants/rotate", "POST")
+def rotate(context: RequestContext) -> Page:
+    request = tenants.NewAccount.parse(_fields(context, "name"))
+    return Page("handover.html", {"handover": tenants.rotate_tenant(context, request)})
 
 
-@routes.change("/tenants/rotate", "Rotate a tenant's account")
-def rotate(context: RequestContext) -> Done:
-    handover = rotate_tenant(context.db, context.settings, name := context.required("name"))
-    return Done(f"Gave {name} a new account.", Page("handover.html", {"handover": handover}))
+@routes.view("/tenants/confirm", "POST")
+def confirm(context: RequestContext) -> Redirect:
+    tenants.confirm_tenant(context, tenants.TenantName.parse(_fields(context, "name")))
+    return context.after_change("/tenants")
 
 
-@routes.change("/tenants/remove", "Remove a tenant")
-def remove(context: RequestContext) -> Done:
-    name = context.required("name")
-    _, canceled = remove_tenant(context.db, context.settings, name, delete_data=False)
-    mail = f" Canceled {canceled} of its messages." if canceled else ""
-    return Done(f"Removed {name}. Its topic is kept.{mail}", "/tenants")
+@routes.view("/tenants/remove", "POST")
+def remove(context: RequestContext) -> Redirect:
+    request = tenant_removal.RemoveTenant.parse(_fields(context, "name"))
+    tenant_removal.remove_tenant(context, request)
+    return context.after_change("/tenants")
+
+
+@routes.view("/tenants/delete", "POST")
+def delete(context: RequestContext) -> Redirect:
+    tenant_removal.delete_tenant(context, tenants.TenantName.parse(_fields(context, "name")))
+    return context.after_change("/tenants")
+
+
+@routes.view("/tenants/count", "POST")
+def count(context: RequestContext) -> Page:
+    request = tenant_removal.CountTenants.parse(_fields(context, "state", "match"))
+    found = tenant_removal.count_tenants(context, request)
+    return Page("tenants_counted.html", {"asked": request, "found": found})
+
+
+@routes.view("/tenants/remove-counted", "POST")
+def remove_counted(context: RequestContext) -> Redirect:
+    request = tenant_removal.CountedTenants.parse(_fields(context, "match", "counted"))
+    tenant_removal.remove_tenants(context, request)
+    return context.after_change("/tenants")
+
+
+@routes.view("/tenants/delete-counted", "POST")
+def delete_counted(context: RequestContext) -> Redirect:
+    request = tenant_removal.CountedTenants.parse(_fields(context, "match", "counted"))
+    tenant_removal.delete_tenants(context, request)
+    return context.after_change("/tenants")
+
+
+def _fields(context: RequestContext, *names: str) -> dict[str, object]:
+    return {name: context.text(name) for name in names}

@@ -17,6 +17,7 @@ class Route:
     types: list[str]  # any of these patterns; none means every type
     format: Format
     removed: bool = False
+    account: str | None = None  # its Kafka user, if we manage one
 
     def matches(self, event: Event) -> bool:
         return all(event.tags.get(name) in values for name, values in self.tags.items()) and (
@@ -25,7 +26,7 @@ class Route:
 
 
 def all_routes(db: Database) -> dict[str, Route]:
-    query = "SELECT name, tags, types, format, removed FROM sendtrail.routes ORDER BY name"
+    query = "SELECT name, tags, types, format, removed, account FROM sendtrail.routes ORDER BY name"
     return {row[0]: Route(*row) for row in db.execute(query)}
 
 
@@ -39,3 +40,15 @@ def save(db: Database, route: Route) -> None:
         """,
         [route.name, Jsonb(route.tags), route.types, route.format, route.removed],
     )
+
+
+def replace_account(db: Database, route: Route, account: str | None) -> bool:
+    """Record a new account, unless the route's was changed since it was read."""
+    replaced = db.execute(
+        """
+        UPDATE sendtrail.routes SET account = %s
+        WHERE name = %s AND account IS NOT DISTINCT FROM %s AND removed = %s
+        """,
+        [account, route.name, route.account, route.removed],
+    )
+    return replaced.rowcount > 0

@@ -1,7 +1,8 @@
-"""Tenants' Kafka accounts, and the ACLs that fence them in."""
+"""The Kafka accounts of tenants and routes, and the ACLs that fence them in."""
 
 import re
 import secrets
+import time
 from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -21,18 +22,19 @@ from sendtrail.domain.tenants.acls import (
     EVERYONE,
     NAMED_RESOURCES,
     Acl,
-    group_prefix,
     prefix_acls,
     reader_acls,
     service_principals,
 )
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.kafka.cluster import Cluster, await_kafka
 from sendtrail.infra.settings import Settings
 
 _MECHANISM = ScramMechanism.SCRAM_SHA_512
 _TIMEOUT = 10.0
-_DESERTED = ("EMPTY", "DEAD", "UNKNOWN")  # An old broker does not tell a group's state.
+# Kafka checks a fetch's rights when it arrives, and then lets it wait for records: by default for
+# half a second, in librdkafka and in Java alike.
+_WAITING_FETCH_SECONDS = 1.0
 _INTERNAL_ADDRESS = re.compile(r"(?!localhost:)[\w-]+(:|$)|[\w.-]+\.svc\b")
 _NOT_OURS_TO_MANAGE = (
     KafkaError._UNSUPPORTED_FEATURE,
@@ -107,15 +109,6 @@ class Access:
             self._results(self._admin.delete_acls([nothing], request_timeout=_TIMEOUT).values())
         return [Acl.of(binding) for binding in found]
 
-    def running_groups(self, topic: str) -> list[str]:
-        """Return those of a tenant's consumer groups that have members, as far as we may see."""
-        [listed] = self._results([self._admin.list_consumer_groups(request_timeout=_TIMEOUT)])
-        return sorted(
-            group.group_id
-            for group in listed.valid
-            if group.group_id.startswith(group_prefix(topic)) and group.state.name not in _DESERTED
-        )
-
     def close_prefix(self) -> None:
         self.acls()  # says first if there is no authorizer
         if not (principals := service_principals(self._settings)):
@@ -147,6 +140,7 @@ class Access:
         if granted:
             self._results(self._admin.delete_acls([acl.filter() for acl in granted]).values())
             await_kafka(lambda: not set(granted) & set(self.acls()), "drop the ACLs")
+            time.sleep(_WAITING_FETCH_SECONDS)
         gone = self._admin.alter_user_scram_credentials(
             [UserScramCredentialDeletion(name, _MECHANISM)]
         )
@@ -182,10 +176,12 @@ class Access:
         ours = (f"{self._settings.topic_prefix}.", "__")
         others = sorted(t for t in self._cluster.partition_counts() if not t.startswith(ours))
         if others and not close_cluster:
-            raise SendtrailError(
-                "This cluster lets any account use a topic or group that has no ACL, so a tenant "
-                f"could use other applications' topics, such as {others[0]}. Give those "
-                "applications ACLs, then add --close-cluster, which ends that default for all."
+            raise RefusedError(
+                "conflict",
+                "This cluster lets any account use a topic or group that has no ACL, so the new "
+                f"account could use other applications' topics, such as {others[0]}. Give those "
+                "applications ACLs, then give `close_cluster`, which ends that default for all.",
+                field="close_cluster",
             )
         principals = service_principals(self._settings)
         self._add([Acl(p, "DESCRIBE", kind, "*") for p in principals for kind in NAMED_RESOURCES])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from datetime import datetime
 
+from sendtrail.domain.tenants import blocked_names
 from sendtrail.domain.tenants.tenancy import Ownership
 from sendtrail.infra.database import Database, advisory_lock, transaction
 from sendtrail.infra.settings import Format
@@ -18,20 +19,33 @@ class Tenant:
 
 
 def admit(db: Database, names: Sequence[str], cap: int, format: Format) -> dict[str, Tenant]:
-    """Register new names, first come first served up to the cap. Return all that are known."""
+    """Register new names, first come first served up to the cap. Return all that are known.
+
+    A blocked name is returned as removed. One that has an API key is neither blocked nor capped.
+    """
     with transaction(db):
         advisory_lock(db, "tenants")
+        known = find(db, names)
+        if not (new := [name for name in names if name not in known]):
+            return known
+        keyed = (
+            "SELECT tenant FROM sendtrail.api_keys WHERE tenant = ANY(%s) AND revoked_at IS NULL"
+        )
+        expected = {name for (name,) in db.execute(keyed, [new])}
+        blocked = blocked_names.among(db, [name for name in new if name not in expected])
+        [[taken]] = db.execute(
+            "SELECT count(*) FROM sendtrail.tenants WHERE NOT removed OR holds_place"
+        )
+        waiting = [name for name in new if name not in expected and name not in blocked]
+        admitted = [*expected, *waiting[: max(0, cap - taken)]]
         db.execute(
             """
-            INSERT INTO sendtrail.tenants (name, format)
-            SELECT name, %s FROM unnest(%s::text[]) WITH ORDINALITY AS seen (name, turn)
-            WHERE NOT EXISTS (SELECT FROM sendtrail.tenants WHERE tenants.name = seen.name)
-            ORDER BY turn
-            LIMIT greatest(0, %s - (SELECT count(*) FROM sendtrail.tenants WHERE NOT removed))
+            INSERT INTO sendtrail.tenants (name, format) SELECT unnest(%s::text[]), %s
+            ON CONFLICT DO NOTHING
             """,
-            [format, list(names), cap],
+            [admitted, format],
         )
-        return find(db, names)
+        return find(db, names) | {name: Tenant(name, format, removed=True) for name in blocked}
 
 
 def find(db: Database, names: Sequence[str] | None = None) -> dict[str, Tenant]:
@@ -55,6 +69,28 @@ def save(db: Database, tenant: Tenant) -> None:
     )
 
 
+def confirm(db: Database, names: Sequence[str]) -> None:
+    db.execute(
+        """
+        UPDATE sendtrail.tenants SET confirmed = true, holds_place = false
+        WHERE name = ANY(%s) AND NOT confirmed AND NOT removed
+        """,
+        [list(names)],
+    )
+
+
+def mark_removed(db: Database, names: Sequence[str], *, holding_places: bool) -> None:
+    db.execute(
+        "UPDATE sendtrail.tenants SET removed = true, holds_place = %s WHERE name = ANY(%s)",
+        [holding_places, list(names)],
+    )
+
+
+def delete(db: Database, names: Sequence[str]) -> None:
+    db.execute("DELETE FROM sendtrail.domains WHERE tenant = ANY(%s)", [list(names)])
+    db.execute("DELETE FROM sendtrail.tenants WHERE name = ANY(%s)", [list(names)])
+
+
 def replace_account(db: Database, tenant: Tenant, account: str | None) -> bool:
     """Record a new account, unless the tenant was changed since it was read."""
     replaced = db.execute(
@@ -70,6 +106,26 @@ def replace_account(db: Database, tenant: Tenant, account: str | None) -> bool:
 def ownerships(db: Database) -> list[Ownership]:
     query = "SELECT domain, tenant, since, until FROM sendtrail.domains ORDER BY domain, since"
     return [Ownership(*row) for row in db.execute(query)]
+
+
+def other_owners(db: Database, tenant: str, domain: str, at: datetime | None) -> list[str]:
+    """Return who else owns the domain at that time or later."""
+    query = """
+        SELECT DISTINCT tenant FROM sendtrail.domains
+        WHERE domain = %s AND tenant <> %s AND (until IS NULL OR until > greatest(since, %s))
+          AND (until IS NULL OR %s) ORDER BY 1
+    """
+    return [name for (name,) in db.execute(query, [domain, tenant, at, at is not None])]
+
+
+def take_from_others(db: Database, tenant: str, domain: str, at: datetime) -> None:
+    db.execute(
+        """
+        UPDATE sendtrail.domains SET until = greatest(since, %s)
+        WHERE domain = %s AND tenant <> %s AND (until IS NULL OR until > %s)
+        """,
+        [at, domain, tenant, at],
+    )
 
 
 def own(db: Database, tenant: str, domain: str, at: datetime | None = None) -> None:
