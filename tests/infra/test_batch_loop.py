@@ -200,7 +200,7 @@ def test_of_two_replicas_with_one_instance_id_the_older_exits(deployment):
     deployment.start("archiver")
     deployment.start("archiver.first")
     deployment.await_end("archiver")
-    assert "out of its group" in deployment.log("archiver")
+    assert "removed this consumer from its group" in deployment.log("archiver")
 
 
 @pytest.mark.slow

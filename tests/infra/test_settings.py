@@ -1,3 +1,4 @@
+import os
 from datetime import timedelta
 
 import pytest
@@ -39,6 +40,7 @@ def test_an_env_file_is_read_as_people_save_it(env_file, saved):
     [
         (f"A=1\n\nRESEND_WEBHOOK_SECRET: {SECRET}".encode(), "line 3"),
         (f'RESEND_WEBHOOK_SECRET="{SECRET}'.encode(), "line 1"),
+        (f'{CLEAN}SENDTRAIL_GAP_SLO="2m'.encode(), "line 3"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.replace("SECRET=", "SECRETS=").encode(), "Did you mean RESEND_WEBHOOK_SECRET"),
     ],
@@ -48,6 +50,16 @@ def test_a_broken_env_file_never_passes_for_a_sandbox(env_file, saved, cause):
     with pytest.raises(SendtrailError, match=cause) as refusal:
         load_settings()
     assert SECRET not in str(refusal.value)
+
+
+def test_a_pipe_is_read_and_checked_as_a_file_is(monkeypatch):
+    reading, writing = os.pipe()
+    os.write(writing, f"{CLEAN}SENDTRAIL_FORMAT: json".encode())
+    os.close(writing)
+    monkeypatch.setenv("SENDTRAIL_ENV_FILE", f"/dev/fd/{reading}")
+    with pytest.raises(SendtrailError, match="line 3"):
+        load_settings()
+    os.close(reading)
 
 
 def test_the_environment_wins_over_the_file(env_file, monkeypatch):

@@ -13,7 +13,7 @@ class Outcome(Enum):
     INCOMPLETE = 408, "The body did not arrive in full within 10 seconds."
     TOO_LARGE = 413, "The body is over 2 MiB."
     INTERNAL_ERROR = 500, "Internal error."
-    OVERLOADED = 503, "Too much is waiting. Try again."
+    OVERLOADED = 503, "Too many webhooks are waiting for Kafka. Try again."
     KAFKA_UNAVAILABLE = 503, "Kafka did not acknowledge the event. Try again."
 
     def __init__(self, status: int, text: str) -> None:

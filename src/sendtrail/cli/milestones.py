@@ -14,12 +14,12 @@ _MILESTONES = {
     "router": (
         "sendtrail_router_records_total",
         {"result": "routed"},
-        "They are being routed to their tenants' topics. `tail` shows them.",
+        "Sample events are being routed to their tenants' topics. `tail` shows them.",
     ),
     "reconciler": (
         "sendtrail_reconciler_outcomes_total",
         {"outcome": "replayed"},
-        "Events that were dropped on the way have been fetched back. `status` shows the proof.",
+        "Events that were dropped on the way have been fetched back. See `status`.",
     ),
     "gap-monitor": (
         "sendtrail_gaps_open",

@@ -47,7 +47,7 @@ def parse_url(url: SecretStr) -> dict[str, Any]:
 def connection_arguments(settings: Settings) -> dict[str, Any]:
     if not settings.database_url:
         raise SendtrailError(
-            "No database is known. Set SENDTRAIL_DATABASE_URL, "
+            "No database is configured. Set SENDTRAIL_DATABASE_URL, "
             f"or start the local stack:\n  {command('up', data_dir=settings.data_dir)}"
         )
     required = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}

@@ -52,6 +52,7 @@ def _read_env_file(path: Path) -> dict[str, str]:
     except UnicodeDecodeError:
         raise SendtrailError(f"{path} is not UTF-8: save it in that encoding.") from None
     # dotenv skips a line that it cannot read. That is only harmless on another program's line.
+    # pydantic-settings skips them too, and takes only a path, so a pipe could not be checked.
     for line in parse_stream(io.StringIO(text)):
         written = line.original.string
         unread = line.error or (line.key and line.value is None)

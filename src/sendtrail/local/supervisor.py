@@ -134,7 +134,7 @@ class Supervisor:
         )
         with suppress(OSError):
             if shutil.disk_usage(self._folder).free < _FULL_BYTES:
-                _tell(f"The disk of {self._folder} is full. Make room, and all goes on by itself.")
+                _tell(f"The disk of {self._folder} is full. Sendtrail resumes once there is room.")
 
     def _write_roster(self) -> None:
         records = [child.record for child in self._children.values()]

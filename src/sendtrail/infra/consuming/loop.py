@@ -65,7 +65,7 @@ class BatchLoop:
         try:
             self._step()
         except ExpelledError as error:
-            raise SendtrailError(f"Kafka put this consumer out of its group: {error}") from None
+            raise SendtrailError(f"Kafka removed this consumer from its group: {error}") from None
         except Exception as error:
             self._back_off(error)
 

@@ -106,7 +106,7 @@ def _make(
 ) -> _Client:
     if not settings.has_kafka:
         raise SendtrailError(
-            f"No Kafka is known. Set {KAFKA_PREFIX}BOOTSTRAP_SERVERS, "
+            f"No Kafka is configured. Set {KAFKA_PREFIX}BOOTSTRAP_SERVERS, "
             f"or start the local stack:\n  {command('up', data_dir=settings.data_dir)}"
         )
     logger = logging.getLogger("librdkafka")

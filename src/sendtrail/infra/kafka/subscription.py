@@ -125,8 +125,8 @@ class Feed:
             self._consumer.commit(offsets=starts, asynchronous=False)
         if not self._skip_expired:
             raise SendtrailError(
-                f"{self._topic} was deleted and made anew, with whatever this group had not read. "
-                "The next run begins at its start."
+                f"{self._topic} was deleted and created again. Any events that this group had not "
+                "read are gone. The next run reads the new topic from its start."
             )
 
     def _raise_if_hopeless(self, error: KafkaError) -> None:
