@@ -12,7 +12,6 @@ from pydantic import AfterValidator, Field
 from sendtrail.domain.access import activity, answers
 from sendtrail.domain.archive import retention
 from sendtrail.domain.archive.queries import Filter, Position
-from sendtrail.domain.erasure.redaction import redact
 from sendtrail.domain.erasure.scanning import TableScan
 from sendtrail.domain.erasure.store import note_erasure
 from sendtrail.domain.events.addresses import is_mailbox
@@ -43,7 +42,6 @@ _RESULT = (
 _CONTENTS = TableScan("outgoing", "id", "concat(email, variables)", 1000)
 _KEYS = TableScan("sends", "idempotency_key", "idempotency_key", 10_000)
 _DELIVERIES = TableScan("deliveries", "email_id", "recipient", 20_000)
-_ACTIVITY = TableScan("activity", "id", "outcome", 2000)
 # Another erasure drops its address by itself, and two must not wait for each other.
 _JOB_TEXT = "CASE WHEN kind <> 'erasure' THEN concat(arguments, checkpoint, result, error) END"
 _JOBS = TableScan("jobs", "id", _JOB_TEXT, 20)
@@ -154,8 +152,8 @@ class _Erasure:
 
     def _deliveries(self) -> object:
         found, last = _DELIVERIES.step(self.db, self.address, self.at.after)
-        if found:
-            self.counts["deliveries"] += erase_recipient(self.db, self.address)
+        if ids := [email_id for email_id, recipient in found if recipient == self.address]:
+            self.counts["deliveries"] += erase_recipient(self.db, self.address, ids)
         return last
 
     def _contents(self) -> object:
@@ -170,12 +168,8 @@ class _Erasure:
         pseudonymize_keys(self.db, sorted(keys))
         return last
 
-    def _activity(self) -> object:
-        found, last = _ACTIVITY.step(self.db, self.address, self.at.after)
-        for entry, outcome in found:
-            if (redacted := redact(outcome, self.address)) != outcome:
-                activity.conclude(self.db, entry, redacted)
-        return last
+    def _activity(self) -> None:
+        activity.erase_address(self.db, self.address)
 
     def _answers(self) -> None:
         answers.erase_address(self.db, self.address)

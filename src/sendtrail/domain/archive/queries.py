@@ -4,12 +4,14 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from psycopg.types.json import Jsonb
+import msgspec
+from psycopg.rows import dict_row
+from psycopg.types.json import Jsonb, set_json_loads
 
 from sendtrail.domain.archive.store import SUMMARY
 from sendtrail.domain.events.mentions import may_mention
 from sendtrail.domain.tenants.reach import Reach, tenant_of
-from sendtrail.infra.database import Database, Row, fill_in_matching, select_matching, transaction
+from sendtrail.infra.database import Database, Row, fill_in_matching, transaction
 
 Position = tuple[datetime, str]  # an event's time of receipt, and its id
 _UNINDEXED_TYPES = ("email.sent", "email.delivered")
@@ -102,11 +104,16 @@ def scan(
             SELECT {selected}, {matches.as_string()} AS matches,
                    row_number() OVER (ORDER BY {order} ROWS UNBOUNDED PRECEDING) AS number
             FROM {source} AS events WHERE {{matching}} ORDER BY {order} LIMIT {most_read:d}
-        ) AS read WHERE matches OR number = {most_read:d} ORDER BY {order}
+        ) AS read WHERE matches OR number = {most_read:d} ORDER BY {order} LIMIT %s
     """
-    with transaction(db):
-        db.execute("SET LOCAL enable_sort = off")  # Statistics misjudge a tenant that has grown.
-        yield from select_matching(db, query, conditions, limit, [*values, *source_values])
+    statement, indexed_values = fill_in_matching(query, conditions)
+    with transaction(db), db.cursor("scan", row_factory=dict_row, binary=True) as cursor:
+        # Statistics misjudge a tenant that has grown, and would have all its events sorted.
+        db.execute("SET LOCAL enable_sort = off; SET LOCAL TimeZone = 'UTC'")
+        set_json_loads(msgspec.json.decode, cursor)  # The default would slow an export.
+        cursor.execute(statement, [*values, *source_values, *indexed_values, limit])
+        while rows := cursor.fetchmany(1024):
+            yield from rows
 
 
 def list_events(

@@ -134,12 +134,13 @@ def note_own_sends(db: Database) -> None:
         db.execute(_NOTE_OWN_SENDS, {"most": _UPKEEP_LIMIT})
 
 
-def erase_recipient(db: Database, recipient: str) -> int:
+def erase_recipient(db: Database, recipient: str, email_ids: list[str]) -> int:
     """The send may have named only this person, so the others' rows take it over."""
     [[erased]] = db.execute(
         """
         WITH erased AS (
-            DELETE FROM sendtrail.deliveries WHERE recipient = %(recipient)s
+            DELETE FROM sendtrail.deliveries
+            WHERE email_id = ANY(%(email_ids)s) AND recipient = %(recipient)s
             RETURNING email_id, sent_at),
         handed_over AS (
             UPDATE sendtrail.deliveries AS other SET sent_at = erased.sent_at FROM erased
@@ -147,7 +148,7 @@ def erase_recipient(db: Database, recipient: str) -> int:
               AND other.sent_at IS NULL)
         SELECT count(*) FROM erased
         """,
-        {"recipient": recipient},
+        {"recipient": recipient, "email_ids": email_ids},
     )
     return int(erased)
 
