@@ -8,7 +8,7 @@ from sendtrail.domain.archive import store
 from sendtrail.domain.archive.queries import Filter, Position, position_of, scan
 from sendtrail.domain.erasure.redaction import addresses_in, leave_erased_out, without
 from sendtrail.domain.events.model import Event
-from sendtrail.infra.database import Database, delete_oldest, transaction
+from sendtrail.infra.database import Database, advisory_lock, delete_oldest, transaction
 from sendtrail.infra.kafka.raw import RawEvent
 
 _AT_ONCE = 10_000
@@ -87,6 +87,8 @@ def erase(db: Database, address: str, event_ids: Sequence[str]) -> tuple[int, in
     removed = redacted = 0
     for event_id in event_ids:
         with transaction(db):
+            # Two erasures at once could each write the other's address back into a shared event.
+            advisory_lock(db, "erasure")
             for event in store.read_back(db, [event_id]):
                 db.execute("DELETE FROM sendtrail.archive WHERE event_id = %s", [event_id])
                 if left := without(event, address):
