@@ -76,6 +76,7 @@ def remove(
 
 
 def _print(route: routes.RouteHandover, *, as_json: bool) -> None:
-    takes = f"Tags: {plain(route.tags or 'any')}. Types: {plain(route.types or 'any')}."
+    tags = [f"{name}={value}" for name, values in route.tags.items() for value in values]
+    takes = f"Tags: {plain(tags or 'any')}. Types: {plain(route.types or 'any')}."
     heading = f"Route {route.name} feeds {route.topic}, in {route.format}. {takes}"
     print_handover(heading, route, as_json=as_json)

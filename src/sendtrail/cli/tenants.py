@@ -26,7 +26,7 @@ from sendtrail.operations import tenant_lists, tenant_removal, tenants
 from sendtrail.operations.caller import Context
 from sendtrail.operations.paging import PageRequest, all_rows
 from sendtrail.operations.tenant_lists import TenantDetails
-from sendtrail.operations.tenant_removal import CountedTenants
+from sendtrail.operations.tenant_removal import CountedTenants, TenantsDeleted, TenantsRemoved
 
 app = typer.Typer()
 
@@ -252,11 +252,12 @@ def _count(
     more = ", ..." if found.count > len(found.examples) else ""
     names = f": {plain(found.examples)}{more}" if found.count else "."
     note(f"The filter takes {found.count:,} of the {state} tenants{names}")
-    if dry_run and as_json:
-        print_json(found)
-    if dry_run or not (found.count or as_json):
-        return None
-    return CountedTenants.parse({**filters, "counted": found.counted})
+    if found.count and not dry_run:
+        return CountedTenants.parse({**filters, "counted": found.counted})
+    if as_json:
+        nothing = TenantsDeleted(0, []) if state == "removed" else TenantsRemoved(0, 0, None)
+        print_json(found if dry_run else nothing)
+    return None
 
 
 def _confirm_deletion(context: Context, request: tenants.TenantName, *, assume_yes: bool) -> None:

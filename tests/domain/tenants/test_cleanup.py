@@ -1,15 +1,19 @@
 """Tenants as they really come: misspelt, in floods, and after each other's domains."""
 
+import re
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from sendtrail.domain.access.sign_ins import issue_link
 from sendtrail.domain.tenants import store
 from sendtrail.domain.tenants.directory import Entry, lookalikes
 from sendtrail.domain.tenants.store import Tenant
 from sendtrail.infra.database import connect
+from sendtrail.infra.service import console_url
 from tests.support.api import Api
+from tests.support.console import Visitor
 from tests.support.deployment import Deployment
 
 
@@ -103,6 +107,7 @@ def test_a_pattern_frees_places_for_real_tenants_and_not_for_more_junk(api):
     [deleted] = api.deployment.report("tenants", "delete", "--removed", "--yes")
     assert (deleted["deleted"], list(listed(api))) == (2, ["junk-ok", "real"])
     assert topic not in api.deployment.cluster.partition_counts()
+    assert api.deployment.report("tenants", "delete", "--removed")[0]["deleted"] == 0
     assert tagged(api, "junk-1") == []
     api.deployment.report("tenants", "unblock", "junk-*")
     assert tagged(api, "junk-1") == ["junk-1"]
@@ -156,3 +161,32 @@ def test_anothers_domain_is_refused_unless_it_is_moved_or_shared(api):
     assert api.admin.post("/tenants/old/domains", json=back | {"share_domain": True}).is_success
     api.deployment.report(*add)  # It has the domain already.
     assert owners() == ["new", "old"]
+
+
+@pytest.mark.slow
+def test_the_console_counts_removes_and_deletes(api):
+    deployment = api.deployment
+    tagged(api, "globex")
+    tagged(api, "globx", *(f"junk-{number}" for number in range(60)))
+    deployment.start("console")
+    with connect(deployment.settings) as db:
+        link = issue_link(db, deployment.settings, "ada", "admin")
+    with closing(Visitor(console_url(deployment.settings), link)) as visitor:
+        page = visitor.submit("/tenants/confirm", name="globex").text
+        assert ("unconfirmed, resembles globex" in page, "More tenants" in page) == (True, True)
+        for state, action, outcome in [
+            ("unconfirmed", "remove", "Removed 60 tenants"),
+            ("removed", "delete", "Deleted 60 tenants"),
+        ]:
+            assert "all that match" in visitor.get(f"/tenants?state={state}&match=junk-*").text
+            asked = visitor.submit("/tenants/count", state=state, match="junk-*").text
+            counted = re.search(r'name="counted" value="(.+?)"', asked)[1]
+            done = visitor.submit(f"/tenants/{action}-counted", match="junk-*", counted=counted)
+            assert outcome in done.text
+        added = visitor.submit("/tenants/add", name="one", domains="d.example")
+        assert "one reads" in visitor.get("/activity").text
+        assert added.status_code == 200
+        assert visitor.submit("/tenants/add", name="two", domains="d.example").status_code == 409
+        moved = visitor.submit("/tenants/add", name="two", domains="d.example", move_domain="true")
+        assert "Moved d.example from one" in moved.text
+    assert list(listed(api)) == ["globex", "globx", "one", "two"]
