@@ -19,6 +19,7 @@ from sendtrail.infra.settings import API_KEY, Settings
 from sendtrail.resend.client import ResendError
 from sendtrail_reconciler.jobs import JobWorker
 from sendtrail_reconciler.metrics import Readings
+from sendtrail_reconciler.tenant_lag import LagSeries, LagWorker
 
 log = structlog.get_logger()
 
@@ -102,4 +103,6 @@ def run(settings: Settings) -> None:
     REGISTRY.register(readings)
     worker = partial(_Worker, settings=settings, readings=readings)
     jobs = DatabaseLoop(settings, stop, partial(JobWorker, settings=settings))
-    run_loops("reconciler", settings, stop, [DatabaseLoop(settings, stop, worker), jobs])
+    REGISTRY.register(series := LagSeries())
+    lag = DatabaseLoop(settings, stop, partial(LagWorker, settings=settings, series=series))
+    run_loops("reconciler", settings, stop, [DatabaseLoop(settings, stop, worker), jobs, lag])
