@@ -6,8 +6,9 @@ from prometheus_client import Counter
 from sendtrail.domain.archive import counts, store
 from sendtrail.domain.archive import retention as retention
 from sendtrail.domain.events.model import Event, read_if_readable
+from sendtrail.domain.routing import merges
 from sendtrail.domain.routing import tenant_assignments as tenant_assignments
-from sendtrail.domain.routing.rules import RuleBook
+from sendtrail.domain.routing.rules import DefaultTenantSetting, RuleBook
 from sendtrail.infra.consuming.stage import Batch, Stage
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.periodic import PeriodicTask
@@ -35,6 +36,11 @@ class Archiver(Stage):
             PeriodicTask(counts.prune, 600),
         )
         self._prune_activity = PeriodicTask(retention.prune_activity, 600)
+        self._default_tenant = DefaultTenantSetting(settings.default_tenant)
+        self._restart_merges = PeriodicTask(merges.restart_for_late_events, 5)
+
+    def start(self, db: Database) -> None:
+        self._default_tenant.store(db)
 
     def handle(self, batch: Batch, db: Database) -> None:
         raws = batch.first_copies()
@@ -64,6 +70,7 @@ class Archiver(Stage):
                 filled = store.read_back(db, store.fill_tenants(db, found))
                 counts.add(db, events := [event for event in filled if isinstance(event, Event)])
                 counts.add(db, (replace(event, tenant=None) for event in events), sign=-1)
+        self._restart_merges(db)
         self._fold_counts(db)
         self._prune_counts(db)
         if self._retention:

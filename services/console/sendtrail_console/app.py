@@ -35,13 +35,14 @@ from sendtrail_console.pages import (
     search,
     suppressions,
     tenants,
+    unrouted,
 )
 from sendtrail_console.rendering import render
 
 log = structlog.get_logger()
 
 _SECTIONS = (
-    *(overview, search, gaps, replay, messages),
+    *(overview, search, gaps, unrouted, replay, messages),
     *(journeys, suppressions, tenants, keys, activity_pages),
 )
 _THREADS = 4

@@ -151,16 +151,35 @@ class Routing:
 
     def _place(self, events: list[Event]) -> list[tuple[Event, Destination | Obstacle]]:
         """Find each event's tenant's topic, or what stands in the way."""
-        asked = [cause for event in events if not event.tenant and (cause := event.caused_by)]
-        by_cause = causes.tenants_of(self._db, asked)
-        for index, event in enumerate(events):
-            if not event.tenant and (tenant := by_cause.get(event.caused_by or "")):
-                events[index] = replace(event, tenant=tenant)
+        events = self._with_causes_tenants(events)
         names = {event.tenant: None for event in events if event.tenant}
         obstacles = self._destinations.resolve(self._db, names)
         known = self._destinations.of_tenant
         return [
             (event, known.get(event.tenant or "") or obstacles.get(event.tenant or "", "no_tenant"))
+            for event in events
+        ]
+
+    def _with_causes_tenants(self, events: list[Event]) -> list[Event]:
+        asked = [cause for event in events if not event.tenant and (cause := event.caused_by)]
+        if not asked:
+            return events
+        known = causes.tenants_of(self._db, asked, self._rules.tenancy)
+        default = self._rules.tenancy.default_at(datetime.now(UTC))
+        # An unknown email may yet turn out to be another tenant's, unless there is none. By the
+        # time of a replay it would have.
+        takes_unknown = default and (
+            events[0].raw.replayed
+            or (
+                all(event.tenant in (None, default) for event in events)
+                and causes.is_only_tenant(self._db, default)
+            )
+        )
+        fallback = default if takes_unknown else None
+        return [
+            replace(event, tenant=known.get(event.caused_by, fallback))
+            if not event.tenant and event.caused_by
+            else event
             for event in events
         ]
 

@@ -7,7 +7,7 @@ from prometheus_client import Counter
 
 from sendtrail.domain.routing import causes, claims
 from sendtrail.domain.routing import unrouted_events as unrouted_events
-from sendtrail.domain.routing.rules import RuleBook
+from sendtrail.domain.routing.rules import DefaultTenantSetting, RuleBook
 from sendtrail.infra.consuming.stage import Batch, Stage
 from sendtrail.infra.database import Database, connect, transaction
 from sendtrail.infra.kafka.raw import RawEvent
@@ -17,7 +17,7 @@ from sendtrail_router.destinations import Destinations
 from sendtrail_router.output import Output
 from sendtrail_router.records import Record, Result
 from sendtrail_router.routing import Routing
-from sendtrail_router.unsettled import Unsettled
+from sendtrail_router.unsettled import check_unsettled
 
 _RECORDS = Counter("sendtrail_router_records", "Records, by what they became.", ["topic", "result"])
 _RESULTS = [
@@ -38,6 +38,7 @@ class Router(Stage):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._rule_book = RuleBook(settings.tenant_tag)
+        self._default_tenant = DefaultTenantSetting(settings.default_tenant, decides=True)
         self._rules_version = 0
         self._destinations = Destinations(settings)
         self._output = Output(
@@ -50,12 +51,11 @@ class Router(Stage):
         # Holds the rules still, and `repair` off, while the other connection commits a batch.
         self._rules_db: Database | None = None
         self._settled_partitions: set[int] = set()
-        self._unsettled = Unsettled()
 
     def start(self, db: Database) -> None:
         claims.share_turn(db)
         self.close()
-        self._unsettled = Unsettled()
+        self._default_tenant.store(db)
         self._rules_db = connect(self._settings)
         self._destinations.forget()
         self._settled_partitions.clear()
@@ -68,7 +68,7 @@ class Router(Stage):
         assert self._rules_db
         with transaction(self._rules_db):
             claims.share_turn(self._rules_db)
-            self._unsettled.check(db, batch)
+            check_unsettled(db, batch)
             claimed = self._claim(db, replace(batch, events=routable))
             if partitions := {raw.partition for raw in batch.events} - self._settled_partitions:
                 unrouted_events.forget_unsettled(db, batch)

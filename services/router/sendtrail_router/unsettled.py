@@ -8,28 +8,16 @@ from sendtrail.infra.consuming.stage import Batch
 from sendtrail.infra.database import Database
 
 
-class Unsettled:
-    def __init__(self) -> None:
-        self._due: dict[int, range] = {}
-
-    def check(self, db: Database, batch: Batch) -> None:
-        """Give it each batch since the last resumption, before that is claimed."""
-        for topic_partition in batch.next_offsets:
-            position_id = batch.position_ids[topic_partition.partition]
-            if position_id not in self._due:
-                stored = positions.read_position(db, position_id)
-                self._due[position_id] = range(stored.next_offset, stored.claimed_to)
-            due = self._due[position_id]
-            if not (passed := range(due.start, min(due.stop, topic_partition.offset))):
-                continue
-            self._due[position_id] = range(passed.stop, due.stop)
-            come = [
-                r.offset
-                for r in batch.events
-                if r.partition == topic_partition.partition and r.offset in passed
-            ]
-            if len(come) < len(passed) and claims.any_other_in(db, position_id, passed, come):
-                positions.note_halt_reason(
-                    db, positions.read_position(db, position_id), positions.GONE
-                )
-                raise SendtrailError(positions.GONE)
+def check_unsettled(db: Database, batch: Batch) -> None:
+    """Call it before the batch is claimed."""
+    for moved in batch.next_offsets:
+        partition = moved.partition
+        at = positions.Position(
+            batch.position_ids[partition], batch.starts[partition], batch.claimed_to[partition]
+        )
+        if not (passed := range(at.next_offset, min(at.claimed_to, moved.offset))):
+            continue
+        come = [r.offset for r in batch.events if r.partition == partition and r.offset in passed]
+        if len(come) < len(passed) and claims.any_other_in(db, at.id, passed, come):
+            positions.note_halt_reason(db, at, positions.GONE)
+            raise SendtrailError(positions.GONE)

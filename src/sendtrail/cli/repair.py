@@ -15,11 +15,14 @@ from sendtrail.operations.repair.examining import examine
 from sendtrail.operations.repair.mail import require_stopped_senders
 from sendtrail.operations.repair.mending import mend
 
-_TOO_OLD = "may never have been routed, but are older than their topic keeps. `replay` sends them."
+_TOO_OLD = (
+    "are older than their topics' retention, so it is unknown whether they were routed. "
+    "They are left alone, and `replay` can send them."
+)
 _DISPUTED = (
-    "Domains changed hands after the backup, so events would go to their former owner. "
-    "Restore again, and before the archiver starts, repeat those changes with --as-of. "
-    "Or mend the domains and the archive yourself, and add --despite-tenants."
+    "A domain changed owner or a tenant was merged after the backup, so some events would go to "
+    "the wrong tenant. Restore the backup again, and repeat those changes with --as-of before "
+    "you start the archiver. Or correct the archive yourself, and add --despite-tenants."
 )
 
 
@@ -37,13 +40,14 @@ def repair(
         bool, typer.Option("--routing-only", help="Nothing was restored: leave the mail alone.")
     ] = False,
     despite_tenants: Annotated[
-        bool, typer.Option("--despite-tenants", help="Go on if archive and topics disagree on one.")
+        bool,
+        typer.Option("--despite-tenants", help="Go on though some events' tenant is in doubt."),
     ] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Mend what a restored database, moved offsets or Kafka's cleaner left out of step."""
+    """Bring the database and the topics back into step, after a restore or moved offsets."""
     asked = _Asked(dry_run, yes, despite_tenants)
     with connected() as (db, settings):
         unknown = 0 if routing_only else _repair_mail(db, asked)
@@ -51,18 +55,24 @@ def repair(
     if as_json:
         print_json({"repaired": not dry_run, "messages_unknown": unknown, **findings})
     elif not dry_run:
-        print("Repaired. The routers go on by themselves.")
+        print(
+            f"Repaired. {findings['on_topics']:,} events are marked as routed, and "
+            f"{findings['lacking']:,} were handed to the router, which resumes by itself."
+        )
         if unknown:
-            print("Start the senders. Webhooks settle what had left; `messages resolve` the rest.")
+            print(
+                f"{unknown:,} messages are now `unknown`. Start the senders: those that had been "
+                "sent are updated by their webhooks. Decide the rest with `messages resolve`."
+            )
 
 
-def _repair_mail(db: "Database", asked: _Asked) -> int:
-
+def _repair_mail(db: Database, asked: _Asked) -> int:
     if count := give_up_all_due(db, dry_run=True):
-        note(f"{count} messages are due, and may have left since the backup was made.")
+        note(f"{count:,} messages are waiting, but may have been sent since the backup.")
         if not asked.dry_run:
             require_stopped_senders(db)
-            confirm("Mark them `unknown`, so that none is sent twice?", assume_yes=asked.yes)
+            question = f"Mark these {count:,} as `unknown`, so that none is sent twice?"
+            confirm(question, assume_yes=asked.yes)
             count = give_up_all_due(db)
     if not asked.dry_run:
         note_restore(db)
@@ -70,21 +80,25 @@ def _repair_mail(db: "Database", asked: _Asked) -> int:
 
 
 def _repair_routing(
-    db: "Database", settings: "Settings", since: datetime | None, asked: _Asked
+    db: Database, settings: Settings, since: datetime | None, asked: _Asked
 ) -> dict[str, int]:
-
     with db.transaction():
         with progress("Reading the topics", None) as advance:
             found = examine(db, settings, since, advance)
-        note(f"{found.on_topics} records are on the topics, and {found.waiting} still wait.")
-        lacking = _tell(found.lacking, "are on no topic, and to be routed.")
+        note(f"{found.on_topics:,} events are already on their topics.")
+        note(f"{found.waiting:,} events are waiting for the router, which will route them.")
+        lacking = _tell(found.lacking, "are in the archive, but missing from their topics.")
         too_old = _tell(found.too_old, _TOO_OLD) if found.too_old else 0
         for topic, tenant in found.disputed:
             note(plain(f"{topic} has events that the archive now gives to {tenant}."))
         if found.disputed and not asked.despite_tenants:
             raise SendtrailError(_DISPUTED)
         if not asked.dry_run:
-            confirm("Claim what is there, and route what is not?", assume_yes=asked.yes)
+            question = (
+                f"Mark {found.on_topics:,} events as already routed, "
+                f"and route the {lacking:,} that are missing from their topics?"
+            )
+            confirm(question, assume_yes=asked.yes)
             with progress("Sending", lacking) as advance:
                 mend(db, settings, found, advance)
     return {
@@ -96,6 +110,6 @@ def _repair_routing(
 
 
 def _tell(by_tenant: dict[str, int], what: str) -> int:
-    note(f"{(total := sum(by_tenant.values()))} events {what}")
+    note(f"{(total := sum(by_tenant.values())):,} events {what}")
     print_counts({tenant or "no tenant": count for tenant, count in by_tenant.items()})
     return total

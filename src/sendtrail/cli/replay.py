@@ -6,7 +6,6 @@ from sendtrail.cli.calling import calling
 from sendtrail.cli.jobs import run_to_end
 from sendtrail.cli.options import DryRun, Json, Since, Tenant, Until, Yes
 from sendtrail.cli.output import confirm, note, print_counts, print_json
-from sendtrail.domain.routing.replay_store import Replay
 from sendtrail.infra.invocation import command
 from sendtrail.operations import replays
 from sendtrail.operations.caller import Context
@@ -95,8 +94,3 @@ def _run(context: Context, started: StartedReplay) -> int:
     again = command("replay", "--resume", started.replay_id, data_dir=context.settings.data_dir)
     note(f"If this is interrupted, go on with:\n  {again}")
     return run_to_end(context, started.job, "Replaying").done - started.sent
-
-
-def carry_out(db: object, settings: object, plan: Replay, *, assume_yes: bool) -> None:
-    with calling() as context:
-        follow(context, replays.start_rebuild(context, plan.selection.tenant or ""))

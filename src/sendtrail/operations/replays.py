@@ -10,10 +10,10 @@ from pydantic import Field
 from sendtrail.domain.jobs import store as jobs
 from sendtrail.domain.jobs.runner import Work
 from sendtrail.domain.jobs.store import Job
-from sendtrail.domain.routing import replay_store, routes
-from sendtrail.domain.routing.job_slots import take_over
+from sendtrail.domain.routing import merges, replay_store, routes
 from sendtrail.domain.routing.replay import run_replay
 from sendtrail.domain.routing.replay_store import Replay, Selection
+from sendtrail.domain.routing.resuming import find_job, take_over
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.reach import ALL_TENANTS, tenant_of
 from sendtrail.errors import RefusedError
@@ -29,7 +29,7 @@ JOBS: dict[str, Work] = {"replay": run_replay}
 
 _MOST_RUNNING = 3  # for a key that is bound to a tenant
 _ARCHIVER_PATIENCE = 3
-Text = Annotated[str, Field(min_length=1, max_length=400)]
+Text = Annotated[str, Field(max_length=400)]
 
 
 class ChooseReplay(Request):
@@ -176,7 +176,7 @@ def _new_job(context: Context, plan: Replay, events: int) -> Job:
 def _plan(context: Context, request: ChooseReplay, counted_at: datetime | None = None) -> Replay:
     """Return the unfinished replay that has this id or these filters, or else a new one."""
     db, own, selection = context.db, _own(context), _selection(context, request)
-    if request.resume:
+    if request.resume is not None:
         if selection != (own or Selection()):
             message = "`resume` goes on with that replay's own filters, and takes no others."
             raise RefusedError("invalid_request", message, field="resume")
@@ -215,11 +215,13 @@ def _check(context: Context, selection: Selection) -> None:
         raise RefusedError("invalid_request", message, field="types")
     if selection.since and selection.until and selection.since >= selection.until:
         raise RefusedError("invalid_request", "`since` must be before `until`.", field="since")
-    if name := selection.tenant:
+    if (name := selection.tenant) is not None:
         tenant = tenants.find(context.db, [name]).get(name)
         if not tenant or tenant.removed:
             raise no_such("tenant", name)
-    if selection.route:
+        if name in merges.targets(context.db):
+            raise RefusedError("conflict", f"{name} was merged, and has no events of its own.")
+    if selection.route is not None:
         route = routes.all_routes(context.db).get(selection.route)
         if not route or route.removed:
             raise no_such("route", selection.route)
@@ -229,8 +231,6 @@ def _check(context: Context, selection: Selection) -> None:
 
 
 def _listed(context: Context, replay: Replay) -> UnfinishedReplay:
-    found = list(jobs.list_jobs(context.db, 1, context.caller.reach, job_id=replay.job_id or ""))
     filters = msgspec.convert(replay.selection, ReplayFilters, from_attributes=True)
-    return UnfinishedReplay(
-        replay.id, filters, replay.started_at, replay.sent, found[0] if found else None
-    )
+    job = find_job(context.db, replay.job_id)
+    return UnfinishedReplay(replay.id, filters, replay.started_at, replay.sent, job)

@@ -71,7 +71,10 @@ def test_a_route_copies_what_matches_once(deployment):
     deployment.ingest([past := email_event("clicked", tags=spring)])
     filters = ["--tag", "campaign=spring", "--tag", "campaign=fall", "--type", "email.cl*"]
     [route] = deployment.report("routes", "add", "clicks", *filters, "--format", "json")
-    assert deployment.report("routes", "list") == [route]
+    handed_over = {"kafka", "acls_to_make", "notes"}
+    assert deployment.report("routes", "list") == [
+        {n: route[n] for n in route.keys() - handed_over}
+    ]
     matching = [
         email_event("clicked", tags=spring),
         email_event("clicked", tags={"campaign": "fall"}),

@@ -157,7 +157,7 @@ def test_a_change_must_come_from_the_sessions_own_page(scene):
         "/events?q=%00",
         "/?range=1y",
         "/activity?before=x",
-        "/unrouted?position=99999999999999999999&offset=1",
+        "/unrouted?after=99999999999999999999",
         "/address",
         "/email?id=none",
         "/replay?what=archived&tenant=none",

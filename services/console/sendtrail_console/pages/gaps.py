@@ -7,7 +7,6 @@ from typing import get_args
 from sendtrail.domain.gaps import store
 from sendtrail.domain.recovery import checkpoint, diagnosis
 from sendtrail.domain.recovery.completeness import read_completeness
-from sendtrail.domain.routing.unrouted_events import list_unrouted
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.consuming.positions import is_stale, read_watermark
 from sendtrail_console.context import Done, Page, RequestContext, Routes, one_page, url
@@ -62,16 +61,6 @@ def dismiss(context: RequestContext) -> Done:
     which = " ".join(filter(None, map(context.text, ("email_id", *_FILTERS))))
     dismissed = store.dismiss_gaps(context.db, chosen)
     return Done(f"Gaps dismissed: {dismissed:,} ({which or 'all'}).", _back(context))
-
-
-@routes.view("/unrouted")
-def unrouted(context: RequestContext) -> Page:
-    dead = bool(context.text("dead"))
-    position, offset = context.number("position"), context.number("offset")
-    before = None if position is None or offset is None else (position, offset)
-    rows, last = one_page(lambda most: list_unrouted(context.db, most, dead=dead, before=before))
-    older = last and context.link(position=last["position_id"], offset=last["record_offset"])
-    return Page("unrouted.html", {"events": rows, "dead": dead, "older": older})
 
 
 def _filter(context: RequestContext) -> store.Filter:

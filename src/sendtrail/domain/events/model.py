@@ -4,13 +4,13 @@ Any JSON object with a `type` is an event. Every other field is taken if it has 
 shape and left out if not, since Resend changes its payloads without notice.
 """
 
-import json
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any
 
 import msgspec
 
+from sendtrail.domain.events.bodies import decode_json as decode_json
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.kafka.raw import RawEvent
 from sendtrail.infra.text import normal_addresses, storable
@@ -96,19 +96,6 @@ def data_in(body: bytes) -> dict[str, Any]:
         return {}
     data = envelope.get("data") if isinstance(envelope, dict) else None
     return data if isinstance(data, dict) else {}
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
-
-
-def decode_json(body: bytes) -> object:
-    try:
-        return msgspec.json.decode(body)
-    except ValueError:
-        # msgspec, three times as fast, refuses some valid JSON: a huge number, or the half of a
-        # surrogate pair that a subject cut inside an emoji has. One such field must not condemn it.
-        return json.loads(body.decode(), parse_int=float, parse_constant=_refuse_constant)
 
 
 def _parse(body: bytes) -> object:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from sendtrail.domain.events.model import Event
+from sendtrail.domain.tenants.tenancy import Tenancy, follow_merges
 from sendtrail.infra.database import Database, delete_oldest
 
 
@@ -29,21 +30,30 @@ def note(db: Database, events: Sequence[Event]) -> None:
         )
 
 
-def tenants_of(db: Database, email_ids: Sequence[str]) -> dict[str, str]:
-    """Return the tenant of each email that is known to have exactly one."""
+def tenants_of(db: Database, email_ids: Sequence[str], tenancy: Tenancy) -> dict[str, str | None]:
+    """Return the tenant of each email that is known, or None unless it has exactly one."""
     if not email_ids:
         return {}
     known = db.execute(
         """
-        SELECT email_id, min(tenant) FROM (
+        SELECT email_id, array_remove(array_agg(DISTINCT tenant), NULL) FROM (
             SELECT email_id, tenant FROM sendtrail.causes
             UNION ALL SELECT email_id, tenant FROM sendtrail.events
         ) AS known
-        WHERE email_id = ANY(%s) GROUP BY email_id HAVING min(tenant) = max(tenant)
+        WHERE email_id = ANY(%s) GROUP BY email_id
         """,
         [list(email_ids)],
     )
-    return dict(known.fetchall())
+    found = {id_: {follow_merges(tenancy.merges, name) for name in names} for id_, names in known}
+    return {id_: names.pop() if len(names) == 1 else None for id_, names in found.items()}
+
+
+def is_only_tenant(db: Database, name: str) -> bool:
+    query = """
+        SELECT FROM sendtrail.tenants
+        WHERE name <> %s AND name NOT IN (SELECT tenant FROM sendtrail.merges) LIMIT 1
+    """
+    return not db.execute(query, [name]).rowcount
 
 
 def prune(db: Database, received_before: datetime) -> None:

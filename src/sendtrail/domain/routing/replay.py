@@ -105,7 +105,3 @@ def _record(replay: Replay, event: Archived) -> tuple[str, bytes, Headers]:
     route = NO_ROUTE if chosen.skip_routes else chosen.route
     replayed = Replayed(replay.id, event.tenant, chosen.is_redrive, route, chosen.tenant)
     return event.event_id, event.body, replay_headers(event.received_at, event.source, replayed)
-
-
-def plan_replay(db: Database, selection: replay_store.Selection) -> Replay:
-    return replay_store.draft(db, selection)

@@ -13,14 +13,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
+import structlog
+
 from sendtrail.domain.erasure.store import last_erasure
-from sendtrail.domain.routing import routes
+from sendtrail.domain.routing import default_tenant, merges, routes
 from sendtrail.domain.routing.routes import Route
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import Database, advisory_lock, transaction
 from sendtrail.infra.installation import read_installation
 from sendtrail.infra.settings import Format
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,48 @@ class RuleBook:
         if not self._rules or self._rules.version != version:
             self._rules = Rules(
                 version,
-                Tenancy(self._tenant_tag, tenants.ownerships(db)),
+                self._read_tenancy(db),
                 [route for route in routes.all_routes(db).values() if not route.removed],
                 read_installation(db).format,
                 last_erasure(db),
             )
         return self._rules
+
+    def _read_tenancy(self, db: Database) -> Tenancy:
+        return Tenancy(
+            self._tenant_tag,
+            tenants.ownerships(db),
+            merges=merges.all_merges(db),
+            defaults=default_tenant.history(db),
+            removed={name for name, tenant in tenants.find(db).items() if tenant.removed},
+        )
+
+
+class DefaultTenantSetting:
+    """Stores a process's SENDTRAIL_DEFAULT_TENANT, once, so that replicas cannot take turns.
+
+    The router's decides. Another service's counts only until a router has started.
+    """
+
+    def __init__(self, tenant: str | None, *, decides: bool = False) -> None:
+        self._tenant, self._decides, self._is_stored = tenant, decides, False
+
+    def store(self, db: Database) -> None:
+        if self._is_stored:
+            return
+        if self._is_news(db):
+            with changing_rules(db):
+                if self._is_news(db):
+                    default_tenant.record(db, self._tenant)
+                    log.info("default_tenant_set", tenant=self._tenant)
+        elif self._tenant and self._tenant != (stored := default_tenant.current(db)):
+            log.warning("default_tenant_differs", setting=self._tenant, in_use=stored)
+        self._is_stored = True
+
+    def _is_news(self, db: Database) -> bool:
+        if history := default_tenant.history(db):
+            return self._decides and history[0][1] != self._tenant
+        return self._decides or self._tenant is not None
 
 
 @contextmanager

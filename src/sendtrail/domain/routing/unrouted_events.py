@@ -1,10 +1,65 @@
 """The store of events that reached no tenant, and of the replayed records that redrove them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
 
 from sendtrail.infra.consuming.stage import Batch
-from sendtrail.infra.database import Database, Row, select_matching
+from sendtrail.infra.database import Database, fill_in_matching, select_matching, transaction
 from sendtrail.infra.kafka.raw import RawEvent
+
+Reason = Literal[
+    "no_tenant",
+    "tenant_cap",
+    "tenant_removed",
+    "topic_refused",
+    "not_utf8",
+    "not_json",
+    "not_an_object",
+    "no_type",
+    "too_deep",
+]
+_DISMISSED_AT_ONCE = 10_000
+_OF_EVENT = "(SELECT {} FROM sendtrail.events WHERE event_id = unrouted.event_id LIMIT 1)".format
+
+
+@dataclass(frozen=True)
+class UnroutedEvent:
+    event_id: str
+    dead: bool
+    reason: str
+    received_at: datetime
+    type: str | None
+    tenant: str | None
+    recipients: list[str]
+    position_id: int
+    record_offset: int
+
+
+@dataclass(frozen=True)
+class Filter:
+    dead: bool | None = None
+    reason: Reason | None = None
+    tenant: str | None = None
+    type: str | None = None
+    event_id: str | None = None
+    until: datetime | None = None
+    noted_before: datetime | None = None
+
+    def conditions(self) -> dict[str, object]:
+        return {
+            "dead = %s": self.dead,
+            "reason = %s": self.reason,
+            "unrouted.event_id = %s": self.event_id,
+            "noted_at <= %s": self.noted_before,
+            f"{_OF_EVENT('tenant')} = %s": self.tenant,
+            f"{_OF_EVENT('type')} = %s": self.type,
+            f"{_OF_EVENT('received_at')} < %s": self.until,
+        }
+
+
+_ALL = Filter()
 
 
 def forget_unsettled(db: Database, batch: Batch) -> None:
@@ -78,20 +133,37 @@ def restore(db: Database, written: str) -> None:
 
 
 def list_unrouted(
-    db: Database,
-    limit: int | None,
-    *,
-    dead: bool | None = None,
-    before: tuple[int, int] | None = None,
-) -> Iterator[Row]:
+    db: Database, limit: int | None, chosen: Filter = _ALL, before: tuple[int, int] | None = None
+) -> Iterator[UnroutedEvent]:
     """Yield the archived events that have reached no tenant, roughly the newest first."""
     query = """
-        SELECT unrouted.*, received_at, type, tenant, recipients FROM sendtrail.unrouted,
+        SELECT unrouted.event_id, dead, reason, received_at, type, tenant, recipients,
+               position_id, record_offset
+        FROM sendtrail.unrouted,
         LATERAL (SELECT * FROM sendtrail.events WHERE event_id = unrouted.event_id LIMIT 1) AS event
         WHERE {matching} ORDER BY position_id DESC, record_offset DESC
     """
-    conditions = {"dead = %s": dead, "(position_id, record_offset) < (%s, %s)": before}
-    return select_matching(db, query, conditions, limit)
+    conditions = chosen.conditions() | {"(position_id, record_offset) < (%s, %s)": before}
+    return (UnroutedEvent(**row) for row in select_matching(db, query, conditions, limit))
+
+
+def count_unrouted(db: Database, chosen: Filter) -> dict[str, int]:
+    query = "SELECT reason, count(*) FROM sendtrail.unrouted WHERE {matching} GROUP BY 1 ORDER BY 1"
+    return dict(db.execute(*fill_in_matching(query, chosen.conditions())).fetchall())
+
+
+def dismiss(db: Database, chosen: Filter, start: tuple[int, int]) -> list[tuple[int, int]]:
+    """Dismiss a bounded number, from this position and offset on, and return those of each."""
+    query = """
+        UPDATE sendtrail.strays SET dismissed_at = now() WHERE event_id = ANY(ARRAY(
+            SELECT event_id FROM sendtrail.unrouted WHERE {matching}
+            ORDER BY position_id, record_offset LIMIT %s))
+        RETURNING position_id, record_offset
+    """
+    conditions = chosen.conditions() | {"(position_id, record_offset) >= (%s, %s)": start}
+    statement, values = fill_in_matching(query, conditions)
+    with transaction(db):
+        return db.execute(statement, [*values, _DISMISSED_AT_ONCE]).fetchall()
 
 
 def _columns(position_ids: Mapping[int, int], raws: Sequence[RawEvent]) -> list[object]:

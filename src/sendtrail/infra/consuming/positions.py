@@ -74,12 +74,6 @@ def read_positions(db: Database, consumer: str, topic_id: str) -> dict[int, Posi
     return {partition: Position(*at) for partition, *at in db.execute(query, [consumer, topic_id])}
 
 
-def read_position(db: Database, position_id: int) -> Position:
-    query = "SELECT id, next_offset, claimed_to FROM sendtrail.positions WHERE id = %s"
-    [row] = db.execute(query, [position_id])
-    return Position(*row)
-
-
 def knows_only_other_topics(db: Database, consumer: str, topic_id: str) -> bool:
     query = "SELECT bool_and(topic_id <> %s) FROM sendtrail.positions WHERE consumer = %s"
     [[only_others]] = db.execute(query, [topic_id, consumer])

@@ -28,7 +28,7 @@ class Evidence:
         self._db = db
         self._topics = topics
         self._on_record = on_record
-        self._topics_met: set[str] = set()
+        self._tenants: dict[str, str | None] = {}  # by topic
         self.formats: dict[str, Format] = {}  # of each tenant's topic
         db.execute(_TABLES)
 
@@ -51,15 +51,12 @@ class Evidence:
         is_dead = topic == self._topics.dead
         event_id = record.key().decode() if is_dead else headers["ce_id"]
         replay_id, reason = headers.get(REPLAY_HEADER), headers.get(REASON_HEADER)
-        filled = None
-        if not reason:
-            if topic not in self._topics_met and (tenant := decode_record(message).tenant):
-                self._topics_met.add(topic)
-                if topic == self._topics.of_tenant(tenant):
-                    self.formats[tenant] = format_of(record.value())
-            # The router alone can have found these events' tenants.
-            if replay_id or headers["ce_type"].startswith("suppression."):
-                filled = decode_record(message).tenant
+        if not reason and topic not in self._tenants and (tenant := decode_record(message).tenant):
+            self._tenants[topic] = tenant if topic == self._topics.of_tenant(tenant) else None
+            if self._tenants[topic]:
+                self.formats[tenant] = format_of(record.value())
+        # A refilled archive lacks the tenants that came of a cause, a replay or a later rule.
+        filled = self._tenants.get(topic)
         claimed = replay_id and dedupe_key(replay_id, event_id)
         return [event_id, claimed, record.timestamp()[1], topic, is_dead, reason, filled]
 

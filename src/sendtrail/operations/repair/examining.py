@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from sendtrail.domain.routing import merges
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.consuming.positions import read_progress
 from sendtrail.infra.database import Database, database_time
@@ -89,7 +90,14 @@ def examine(
     # A little less, since the topics went on expiring while they were read.
     kept_since = [now - span * 0.99 for span in spans]
     too_old: dict[str, int] = dict(db.execute(_DROP_TOO_OLD, [names, kept_since]).fetchall())
-    disputed = [(t, name) for t, name in db.execute(_PLACES) if t != topics.of_tenant(name)]
+    # A merged tenant's topic keeps the events that it had.
+    of, merged = topics.of_tenant, merges.targets(db)
+    final = {of(name): of(target) for name, target in merged.items()}
+    disputed = [
+        (topic, name)
+        for topic, name in db.execute(_PLACES)
+        if final.get(topic, topic) != final.get(of(name), of(name))
+    ]
     return Findings(
         reaches, evidence.formats, on_topics, waiting, _count_lacking(db), too_old, disputed
     )
@@ -122,6 +130,7 @@ def _await_archiver(db: Database, goal: TopicState) -> None:
             least, deadline = lag, time.monotonic() + _ARCHIVER_PATIENCE
         elif time.monotonic() > deadline:
             raise SendtrailError(
-                f"The archiver is {lag} records behind the router. Start it, and try again."
+                f"The archiver is {lag:,} records behind the router and is not catching up. "
+                "Start it, and run `repair` again."
             )
         time.sleep(0.2)

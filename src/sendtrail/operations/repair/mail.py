@@ -13,6 +13,7 @@ def require_stopped_senders(db: Database) -> None:
     last = read_watermark(db, "sender") or database_time(db)
     if await_watermark(db, "sender", last + timedelta(microseconds=1), _SIGN_OF_LIFE_SECONDS):
         raise SendtrailError(
-            "A sender is running. After a restore, stop all senders first. "
+            "A sender is running, and could send again what has left since the backup. "
+            "Stop all senders first. "
             "If nothing was restored, add --routing-only."
         )

@@ -39,7 +39,10 @@ def mend(
     advisory_lock(db, claims.LOCK)
     reaches = read_reaches(db, Cluster(settings, timeout=30), Topics(settings))
     if [reach.unclaimed for reach in reaches] != [reach.unclaimed for reach in findings.reaches]:
-        raise SendtrailError("The router's offsets have changed meanwhile. Run this again.")
+        raise SendtrailError(
+            "The router's offsets moved while the topics were being read, so routing was left "
+            "as it is. Run `repair` again."
+        )
     _send_lacking(db, settings, on_sent)
     lift_timeouts(db)
     for reach in reaches:
