@@ -8,6 +8,7 @@ import typer
 from sendtrail.cli.calling import calling, print_pages
 from sendtrail.cli.deleting import confirm_deletion
 from sendtrail.cli.handover import CloseCluster, print_handover
+from sendtrail.cli.merging import merge
 from sendtrail.cli.options import DeleteData, DryRun, FormatChoice, Json, Limit, Yes, time_option
 from sendtrail.cli.output import (
     confirm,
@@ -29,6 +30,7 @@ from sendtrail.operations.tenant_lists import TenantDetails
 from sendtrail.operations.tenant_removal import CountedTenants, TenantsDeleted, TenantsRemoved
 
 app = typer.Typer()
+app.command()(merge)
 
 Name = Annotated[str, typer.Argument(help="The value of the tenant's tag.")]
 NameOrFilter = Annotated[str | None, typer.Argument(help="One tenant. For many, give a filter.")]

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import Field
 
+from sendtrail.domain.routing import default_tenant, merges
 from sendtrail.domain.tenants import directory, lag
 from sendtrail.domain.tenants.directory import Entry
 from sendtrail.domain.tenants.groups import Group
@@ -116,7 +117,13 @@ def get_tenant(context: Context, request: GetTenant) -> TenantDetails:
 
 
 def entries_for(context: Context) -> list[Entry]:
-    return directory.entries(context.db, context.caller.reach)
+    """A person chose the default tenant and both sides of a merge, so they are confirmed too."""
+    merged = merges.targets(context.db)
+    chosen = {default_tenant.current(context.db), *merged, *merged.values()}
+    return [
+        replace(entry, confirmed=True) if entry.name in chosen else entry
+        for entry in directory.entries(context.db, context.caller.reach)
+    ]
 
 
 def _refresh_lag(context: Context, max_age: int) -> None:
@@ -130,7 +137,7 @@ def _detail(
     context: Context, shown: Sequence[Entry], everyone: Sequence[Entry]
 ) -> list[TenantDetails]:
     topics = list(map(Topics(context.settings).of_tenant, (entry.name for entry in shown)))
-    merged: dict[str, str] = {}
+    merged = merges.targets(context.db) if context.caller.reach is ALL_TENANTS else {}
     resembled = directory.lookalikes(shown, [e for e in everyone if e.name not in merged])
     measured = lag.read(context.db, topics)
     by_topic = measured.by_topic if measured else {}

@@ -9,7 +9,8 @@ from typing import Literal
 from pydantic import Field
 
 from sendtrail.domain.access.keys import revoke_keys_of
-from sendtrail.domain.routing import replay_store
+from sendtrail.domain.jobs import store as jobs
+from sendtrail.domain.routing import merges, replay_store
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
 from sendtrail.domain.sending.messages import cancel_of_removed_tenants
 from sendtrail.domain.tenants import blocked_names, lag
@@ -241,6 +242,7 @@ def _delete(context: Context, names: Sequence[str], *, for_good: bool) -> Tenant
     """Delete the topics of those that are still removed, and perhaps the tenants too."""
     db, cluster, deleted = context.db, Cluster(context.settings), []
     topic_of = Topics(context.settings).of_tenant
+    _require_no_running_merge(context, names if for_good else [])
     cancel_of_removed_tenants(db)  # Later nothing would say that this mail must not leave.
     for start in range(0, len(names), _AT_ONCE):
         with pausing_router(db):
@@ -250,9 +252,20 @@ def _delete(context: Context, names: Sequence[str], *, for_good: bool) -> Tenant
                 replay_store.abandon(db, tenant=name)
             _delete_topics(cluster, set(map(topic_of, part)))
             with changing_rules(db):
-                tenants.delete(db, part if for_good else [])
+                for name in (gone := part if for_good else []):
+                    merges.end(db, name)
+                tenants.delete(db, gone)
         deleted += part
     return TenantsDeleted(len(deleted), deleted[:_EXAMPLES])
+
+
+def _require_no_running_merge(context: Context, names: Sequence[str]) -> None:
+    for name, merge in merges.all_merges(context.db).items():
+        if name in names and merge.job_id:
+            reach = context.caller.reach
+            if list(jobs.list_jobs(context.db, 1, reach, job_id=merge.job_id, state="running")):
+                message = f"The job {merge.job_id} is still merging {name}. Wait for it to end."
+                raise RefusedError("conflict", message)
 
 
 def _delete_topics(cluster: Cluster, topics: set[str]) -> None:

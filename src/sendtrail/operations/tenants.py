@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from sendtrail.domain.routing import replay_store
+from sendtrail.domain.routing import merges, replay_store
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
 from sendtrail.domain.tenants import handover
 from sendtrail.domain.tenants import store as tenants
@@ -206,6 +206,8 @@ def _provide(context: Context, request: AddTenant) -> tuple[Tenant, list[str]]:
         _require_no_consumer(settings, topic)
     with pausing_router(db):
         tenant = tenants.find(db, [name]).get(name, Tenant(name, settings.format))
+        if into := merges.targets(db).get(name):
+            raise RefusedError("conflict", f"{name} was merged into {into}, which gets its events.")
         _check_domains(db, request)
         if request.rebuild:
             delete_topic(db, cluster, topic, tenant=name)

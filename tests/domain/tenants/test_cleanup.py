@@ -12,7 +12,8 @@ from sendtrail.domain.tenants.directory import Entry, lookalikes
 from sendtrail.domain.tenants.store import Tenant
 from sendtrail.infra.database import connect
 from sendtrail.infra.service import console_url
-from tests.support.api import Api
+from sendtrail.operations.merging import MergeTenant, merge_tenant
+from tests.support.api import Api, calling
 from tests.support.console import Visitor
 from tests.support.deployment import Deployment
 
@@ -30,9 +31,9 @@ def served(servers, tmp_path_factory):
 def api(served, monkeypatch):
     monkeypatch.setattr("sendtrail.domain.tenants.lag.read_groups", lambda *_, **__: {})
     monkeypatch.setattr("sendtrail.domain.tenants.accounts._WAITING_FETCH_SECONDS", 0)
-    served.deployment.sql(
-        "TRUNCATE sendtrail.tenants, sendtrail.blocked_tenant_names CASCADE; SELECT 1"
-    )
+    with connect(served.deployment.settings) as db:
+        for table in ("domains", "tenants", "blocked_tenant_names", "merges"):
+            db.execute(f"DELETE FROM sendtrail.{table}")
     return served
 
 
@@ -79,6 +80,21 @@ def test_only_a_person_confirms_a_tenant(api):
         "globx": "globex",
     }
     assert b"unconfirmed, resembles globex" in api.deployment.run("tenants", "list").stdout
+
+
+def test_a_merged_tenant_says_so_and_is_deleted_only_once_its_events_have_moved(api):
+    tagged(api, "globex", "globx")
+    with calling(api.deployment) as context:
+        job = merge_tenant(context, MergeTenant.parse({"name": "globx", "into": "globex"})).job
+    assert not listed(api, confirmed=False)
+    assert listed(api)["globx"]["merged_into"] == "globex"
+    assert "globex" not in api.client(tenant="globx").get("/tenants/globx").text
+    assert api.admin.post("/tenants", json={"name": "globx"}).status_code == 409
+    api.admin.delete("/tenants/globx").raise_for_status()
+    assert job.id in api.admin.post("/tenants/globx/delete", json={}).json()["message"]
+    api.admin.post(f"/jobs/{job.id}/cancel", json={}).raise_for_status()
+    api.admin.post("/tenants/globx/delete", json={}).raise_for_status()
+    assert api.deployment.sql("SELECT * FROM sendtrail.merges") == []
 
 
 def test_a_new_name_must_fit_in_a_tag_and_a_stored_one_need_not(api):
