@@ -42,7 +42,8 @@ def step_by_step(context, job_id):
 
 def tables_naming(db, address):
     tables = column(db, "SELECT tablename FROM pg_tables WHERE schemaname = 'sendtrail'")
-    return [t for t in tables if address in str(db.execute(f"TABLE sendtrail.{t}").fetchall())]
+    rows = {t: str(column(db, f"SELECT stored::text FROM sendtrail.{t} AS stored")) for t in tables}
+    return [t for t in tables if address in rows[t] or address.encode().hex() in rows[t]]
 
 
 def test_it_goes_on_from_every_step_and_leaves_the_address_nowhere(context, api):
