@@ -37,6 +37,7 @@ class Rig:
         self.servers, self.links, self.folder = servers, servers.links, folder
         self._launcher = launcher
         self.deployment = deployment = Deployment(servers.variables, folder)
+        deployment.configure(SENDTRAIL_WATERMARK_INTERVAL="1s")  # the default
         self.resend = Resend(servers.fronts["resend"] + 1)
         self.webhook_url = f"http://{HOST}:{servers.fronts['gateway']}{WEBHOOK_PATH}"
         self.sender_url = f"http://{HOST}:{servers.fronts['sender']}"

@@ -131,6 +131,7 @@ class Deployment(Observer):
             "SENDTRAIL_INSTANCE_ID": "first",
             "SENDTRAIL_TOPIC_PARTITIONS": "3",
             "SENDTRAIL_TOPIC_PREFIX": self.name,
+            "SENDTRAIL_WATERMARK_INTERVAL": "0.2s",
         }
         super().__init__(Settings.parse(self.variables))
         self.admin = make_admin(self.settings, required={})
