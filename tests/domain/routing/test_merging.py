@@ -54,8 +54,8 @@ def test_past_late_and_later_events_reach_the_target_once_across_a_crash(deploym
         run_jobs(context)
         deployment.ingest([late := email_event("sent", tenant="globx")], received_at=began)
         run_jobs(context)
-        assert merging.merge_tenant(context, request).events == 0
-        run_jobs(context)
+    again = deployment.report("tenants", "merge", "globx", "globex", "--yes")
+    assert again == [{"name": "globx", "into": "globex", "events": 0, "merged": True}]
     suppression = webhook({"type": "suppression.added", "data": {"source_id": "bounced"}})
     deployment.ingest(later := [email_event("sent", tenant="globx"), suppression])
     deployment.settle("router-replay", "gap-monitor")
