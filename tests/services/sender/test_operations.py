@@ -7,6 +7,7 @@ import pytest
 
 from sendtrail.domain.archive import store as archive
 from sendtrail.domain.events.model import read_event
+from sendtrail.domain.sending import holds
 from sendtrail.domain.sending.messages import note_accepted
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.suppressions.store import Update
@@ -72,6 +73,8 @@ def test_a_key_reaches_only_the_messages_of_its_tenant_and_mode(api, stores):
     acme, tester = api.client(tenant="acme"), api.client("messages:write", mode="test")
     assert ids_of(acme, "/messages") == sorted(its, reverse=True)
     assert acme.get("/messages/count").json() == {"count": 5}
+    holds.open_breaker(stores.db, "quota", "Over the quota.")
+    assert [len(ids_of(acme, "/messages", state=s)) for s in ("queued", "held")] == [0, 5]
     assert ids_of(tester, "/messages") == tests
     assert tester.get(f"/messages/{tests[0]}").json()["email"]
     assert tester.post("/messages/cancel", json={"all": True}).json()["changed"] == 0
@@ -126,19 +129,23 @@ def test_a_journey_is_applied_read_and_previewed_as_json(api):
 
 def test_a_bound_key_has_only_its_tenants_own_journeys(api, stores):
     stores.add_tenant("globex", "globex.example")
+    stores.add_tenant("acme", "acme.example")
     api.admin.put("/journeys/shared", json=JOURNEY)
     api.admin.put("/journeys/theirs", json=JOURNEY | {"tenant": "globex"})
     acme, before = api.client(tenant="acme"), api.admin.get("/journeys").json()["data"]
-    for taken in ("shared", "theirs"):
+    for taken in ("shared", "theirs", "unused"):
         assert acme.get(f"/journeys/{taken}").status_code == 404
         assert acme.post("/journeys/preview", json={"id": taken}).status_code == 404
         refused = acme.put(f"/journeys/{taken}", json=JOURNEY | {"trigger_key": "x"})
-        assert refused.json()["message"] == f"The id {taken} is not available. Choose another."
+        assert "must begin with 'acme:'" in refused.json()["message"]
+    for domain in ("globex.example", "nobody.example"):
+        refused = acme.put("/journeys/acme:ours", json=JOURNEY | {"from": f"a@{domain}"})
+        assert refused.json()["message"] == f"acme cannot send from {domain}."
     senders = {"globex": {"from": "a@acme.example"}}
-    for fault in ({"tenant": "globex"}, {"senders": senders}, {"from": "a@globex.example"}):
-        assert acme.put("/journeys/ours", json=JOURNEY | fault).is_client_error
-    assert acme.put("/journeys/ours", json=JOURNEY).json()["tenant"] == "acme"
-    assert ids_of(acme, "/journeys") == ["ours"]
+    for fault in ({"tenant": "globex"}, {"senders": senders}):
+        assert acme.put("/journeys/acme:ours", json=JOURNEY | fault).is_client_error
+    assert acme.put("/journeys/acme:ours", json=JOURNEY).json()["tenant"] == "acme"
+    assert ids_of(acme, "/journeys") == ["acme:ours"]
     assert api.admin.get("/journeys").json()["data"][1:] == before
 
 

@@ -1,7 +1,7 @@
 """The store of journeys. They change with the rules, so no request sees one halfway."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -14,6 +14,7 @@ from sendtrail.domain.events.tags import check_tags
 from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.routing.rules import changing_rules
 from sendtrail.domain.sending import messages
+from sendtrail.domain.sending.domains import known_domains
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
 from sendtrail.domain.tenants.tenancy import Tenancy
@@ -69,9 +70,14 @@ def apply_journey(
     version: str | None = None,
 ) -> tuple[bool, int]:
     """Create or replace it. Return whether it is new, and how many steps its archiving stopped."""
-    _check(db, settings, journey)
+    _check(db, settings, journey, reach)
     with changing_rules(db, affects_routing=False):
         before = next(iter(select_journeys(db, 1, ALL_TENANTS, journey_id=journey.id)), None)
+        # Otherwise a tenant could find out which ids others have, or take those that they want.
+        is_its_own = before and before.journey.tenant == reach
+        if not (reach is ALL_TENANTS or is_its_own or journey.id.startswith(f"{reach}:")):
+            message = f"A new journey's `id` must begin with '{reach}:', as this key is {reach}'s."
+            raise RefusedError("invalid_request", message, field="id")
         if conflict := _conflict(db, journey, before, reach, version):
             raise RefusedError("conflict", conflict)
         try:
@@ -115,13 +121,18 @@ def note_messages(db: Database, journey_ids: Iterable[str]) -> None:
 
 
 def is_anothers_domain(tenancy: Tenancy, address: str, tenant: str | None) -> bool:
+    owners = _owners_of(tenancy, address) if tenant else ()
+    return bool(owners) and tenant not in owners
+
+
+def _owners_of(tenancy: Tenancy, address: str) -> Collection[str]:
     """A domain that nobody owns counts as its nearest parent that somebody does."""
     domain, now = domain_of(address), datetime.now(UTC)
-    while tenant and domain:
+    while domain:
         if owners := tenancy.owners([domain], now):
-            return tenant not in owners
+            return owners
         domain = domain.partition(".")[2]
-    return False
+    return ()
 
 
 class Triggers:
@@ -141,7 +152,7 @@ class Triggers:
         raise RefusedError("journey_not_found", message)
 
 
-def _check(db: Database, settings: Settings, journey: Journey) -> None:
+def _check(db: Database, settings: Settings, journey: Journey, reach: Reach) -> None:
     try:
         check_tags(journey.tags, settings.tenant_tag)
     except ValueError as error:
@@ -149,8 +160,16 @@ def _check(db: Database, settings: Settings, journey: Journey) -> None:
     tenancy = Tenancy(settings.tenant_tag, tenants.ownerships(db))
     for tenant in (journey.tenant, *journey.senders):
         address, _ = journey.sender_for(tenant)
-        if address and is_anothers_domain(tenancy, address, tenant):
-            message = f"{domain_of(address)} is another tenant's domain, not {tenant}'s."
+        if not (address and tenant):
+            continue
+        domain, owners = domain_of(address), _owners_of(tenancy, address)
+        # A tenant must not be able to tell another's domain from one that nobody has.
+        if reach is not ALL_TENANTS and not (
+            tenant in owners if owners else domain in known_domains(db)
+        ):
+            raise RefusedError("domain_not_allowed", f"{tenant} cannot send from {domain}.")
+        if owners and tenant not in owners:
+            message = f"{domain} is another tenant's domain, not {tenant}'s."
             raise RefusedError("domain_not_allowed", message)
 
 

@@ -11,14 +11,18 @@ from sendtrail.domain.access.keys import KeyMode
 from sendtrail.domain.events.model import data_in
 from sendtrail.domain.sending.states import State
 from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
-from sendtrail.infra.database import Database, fill_in_matching, select_matching, transaction
+from sendtrail.infra.database import Database, fill_in_matching, select_matching
 from sendtrail.infra.encoding import as_dict
 from sendtrail.infra.text import normal_address, storable
 
 # The events that can sum an email up, the least telling first.
 _SENT = ("scheduled", "sent", "delivery_delayed", "delivered", "opened", "clicked")
 OUTCOMES = [f"email.{name}" for name in (*_SENT, "suppressed", "failed", "bounced", "complained")]
-_COMMON_STATES = (None, "sent", "recorded")  # which have no index
+# While the circuit breaker is open, the view shows queued messages as held.
+_MAY_BE_HELD = """id = ANY(ARRAY(
+    SELECT id FROM sendtrail.outgoing WHERE state = 'held' UNION ALL
+    SELECT id FROM sendtrail.outgoing
+    WHERE state = 'queued' AND due_at <= now() AND EXISTS (SELECT FROM sendtrail.stoppage)))"""
 
 
 @dataclass(frozen=True)
@@ -82,10 +86,11 @@ class Filter:
         return {
             "id = ANY(%s)": self.ids,
             "state = %s": state,
-            # An index can serve only the stored state, and the view shows some `queued` as `held`.
-            "id IN (SELECT id FROM sendtrail.outgoing WHERE state = %s OR state = %s)": (
-                None if state in _COMMON_STATES else (state, "queued" if state == "held" else state)
+            # The view derives the state, so an index can serve only the stored one.
+            "id IN (SELECT id FROM sendtrail.outgoing WHERE state = %s)": (
+                None if state in (None, "held", "sent", "recorded") else state
             ),
+            _MAY_BE_HELD: () if state == "held" else None,
             "email_id = %s": self.email_id,
             "id < %s": self.before,
             "tenant = %s": tenant_of(self.reach),
@@ -110,22 +115,32 @@ _OF_ONE_TENANT = """
     ) AS owners (owner), unnest(%s::text[]) AS modes (wanted), LATERAL (
         SELECT message.* FROM (
             SELECT id AS own_id FROM sendtrail.outgoing
-            WHERE coalesce(tenant, '@' || domain) = owner COLLATE "C" AND mode = wanted AND id < %s
+            WHERE coalesce(tenant, '@' || domain) = owner COLLATE "C" AND mode = wanted
+              AND {matching}
         ) AS own, LATERAL (SELECT * FROM sendtrail.messages WHERE id = own_id LIMIT 1) AS message
-        WHERE {matching} ORDER BY own_id DESC LIMIT %s) AS found
+        WHERE tenant = %s AND state = coalesce(%s, state) ORDER BY own_id DESC LIMIT %s) AS found
 """
 
 
 def _source(chosen: Filter, limit: int | None) -> tuple[str, list[object]]:
     """Return a query for the messages that match, and its values."""
     is_look_up = any((chosen.ids, chosen.to, chosen.idempotency_key, chosen.email_id))
-    if chosen.reach is ALL_TENANTS or is_look_up or chosen.state not in _COMMON_STATES:
+    if chosen.reach is ALL_TENANTS or is_look_up or chosen.state == "held":
         query, values = fill_in_matching(_OF_ANY_TENANT, chosen.conditions())
         return query.as_string(), values
-    modes = [chosen.mode] if chosen.mode else ["live", "test"]
-    query, values = fill_in_matching(_OF_ONE_TENANT, chosen.conditions())
-    first = [chosen.reach, chosen.reach, modes, chosen.before or "~"]
-    return query.as_string(), [*first, *values, limit]
+    tenant, modes = chosen.reach, [chosen.mode] if chosen.mode else ["live", "test"]
+    query, values = fill_in_matching(
+        _OF_ONE_TENANT, replace(chosen, reach=ALL_TENANTS).conditions()
+    )
+    return query.as_string(), [tenant, tenant, modes, *values, tenant, chosen.state, limit]
+
+
+def _fetch(db: Database, query: str, values: list[object]) -> list[tuple[Any, ...]]:
+    # Not `transaction`: the view scans a table of one row, and the penalty that a service puts on
+    # any scan would drown the difference between a good plan and a bad one.
+    with db.transaction():
+        db.execute("SET LOCAL jit = off")
+        return db.execute(query, values).fetchall()
 
 
 def list_messages(db: Database, limit: int | None, chosen: Filter) -> Iterator[Message]:
@@ -140,24 +155,21 @@ def list_messages(db: Database, limit: int | None, chosen: Filter) -> Iterator[M
              ORDER BY type = 'email.bounced' DESC NULLS LAST, created_at DESC LIMIT 1)
         FROM (SELECT * FROM ({source}) AS found ORDER BY id DESC LIMIT %s) AS page ORDER BY id DESC
     """
-    with transaction(db):
-        rows = db.execute(query, [OUTCOMES, *values, limit]).fetchall()
-    for *columns, event_type, body in rows:
+    for *columns, event_type, body in _fetch(db, query, [OUTCOMES, *values, limit]):
         message = Message(*columns, event_type, _bounce_in(body))  # type: ignore[call-arg]
         yield message if event_type in OUTCOMES else replace(message, outcome=message.state)
 
 
 def count_messages(db: Database, chosen: Filter) -> int:
     source, values = _source(chosen, None)
-    [[count]] = db.execute(f"SELECT count(*) FROM ({source}) AS found", values)
+    [[count]] = _fetch(db, f"SELECT count(*) FROM ({source}) AS found", values)
     return int(count)
 
 
 def tenants_by_id(db: Database, chosen: Filter) -> dict[str, str | None]:
     """Return the id of each message that matches, with its tenant."""
     source, values = _source(chosen, None)
-    with transaction(db):
-        return dict(db.execute(f"SELECT id, tenant FROM ({source}) AS found", values).fetchall())
+    return dict(_fetch(db, f"SELECT id, tenant FROM ({source}) AS found", values))
 
 
 def subjects_of(db: Database, ids: Sequence[str]) -> dict[str, str | None]:
