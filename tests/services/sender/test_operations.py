@@ -75,6 +75,7 @@ def test_a_key_reaches_only_the_messages_of_its_tenant_and_mode(api, stores):
     assert acme.get("/messages/count").json() == {"count": 5}
     holds.open_breaker(stores.db, "quota", "Over the quota.")
     assert [len(ids_of(acme, "/messages", state=s)) for s in ("queued", "held")] == [0, 5]
+    stores.db.execute("DELETE FROM sendtrail.stoppage")
     assert ids_of(tester, "/messages") == tests
     assert tester.get(f"/messages/{tests[0]}").json()["email"]
     assert tester.post("/messages/cancel", json={"all": True}).json()["changed"] == 0
