@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import structlog
+
 from sendtrail.cli.output import print_listing
 from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.infra.environment import load_settings
@@ -21,6 +23,8 @@ _Paged = TypeVar("_Paged", bound=PageRequest)
 @contextmanager
 def calling() -> Iterator[Context]:
     """Whoever has the database's password may do everything."""
+    # By default structlog prints to standard output, which is for the result alone.
+    structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
     settings = load_settings()
     with connect_migrated(settings) as db:
         yield ForegroundContext(db, settings, Caller(_name(), ["admin"], ALL_TENANTS), _TIME_LIMIT)

@@ -31,7 +31,8 @@ class _BoundedHandler(logging.StreamHandler):  # type: ignore[type-arg]
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            if not self._counts:
+            # Once Python is exiting, `start` would wait for ever for a thread that cannot run.
+            if not self._counts and threading.main_thread().is_alive():
                 timer = threading.Timer(self._window_seconds, self._end_window)
                 timer.daemon = True
                 timer.start()

@@ -105,6 +105,11 @@ class WebLoop:
 
     def close(self) -> None:
         self._loop.run_until_complete(self._runner.cleanup())
+        # Such as one that still waits for the body of a refused request, whose client has gone.
+        if unfinished := asyncio.all_tasks(self._loop):
+            for task in unfinished:
+                task.cancel()
+            self._loop.run_until_complete(asyncio.wait(unfinished, timeout=_DRAIN_SECONDS))
         self._loop.close()
 
 
