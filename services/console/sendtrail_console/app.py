@@ -1,6 +1,7 @@
 """Serving the pages: who may see and change what, and what the browser may do with them."""
 
 import hmac
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -122,7 +123,7 @@ class Console:
                 done = next(iter(list(activity.list_activity(db, 1, entry=entry))), None)
             result = view(context)
         except RefusedError as refusal:
-            result = _problem(refusal.status, str(refusal))
+            result = _problem(refusal.status, _in_words(str(refusal)))
         except SendtrailError as error:
             result = _problem(404 if isinstance(error, MissingError) else 400, str(error))
         except (OverflowError, psycopg.DataError):
@@ -205,6 +206,11 @@ def _fields(given: Mapping[str, object]) -> dict[str, str]:
 
 def _csrf_token_of(session: str) -> str:
     return hmac.new(session.encode(errors="replace"), b"form", "sha256").hexdigest()
+
+
+def _in_words(message: str) -> str:
+    """An operation names a field as `opened_before`. A form calls it “opened before”."""
+    return re.sub(r"`(\w+)`", lambda name: f"“{name[1].replace('_', ' ')}”", message)
 
 
 def _problem(status: int, message: str) -> Page:

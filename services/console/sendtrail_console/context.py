@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from sendtrail.domain.access.sign_ins import Person
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.durations import parse_time
 from sendtrail.operations.caller import Context
 
@@ -32,7 +32,7 @@ class RequestContext(Context):
 
     def required(self, name: str) -> str:
         if not (text := self.text(name)):
-            raise SendtrailError(f"The {name.replace('_', ' ')} is missing.")
+            raise _invalid(name, "is required")
         return text
 
     def choice(self, name: str, choices: Sequence[_Choice]) -> _Choice | None:
@@ -41,18 +41,18 @@ class RequestContext(Context):
         for choice in choices:
             if choice == text:
                 return choice
-        raise SendtrailError(f"The {name} must be one of {', '.join(choices)}.")
+        raise _invalid(name, f"must be one of {', '.join(choices)}")
 
     def number(self, name: str) -> int | None:
         if (text := self.text(name)) and not (text.isdecimal() and len(text) < 19):
-            raise SendtrailError(f"{text!r} is not a number.")
+            raise _invalid(name, "is not a number")
         return int(text) if text else None
 
     def time(self, name: str) -> datetime | None:
         try:
             return parse_time(text) if (text := self.text(name)) else None
         except ValueError as error:
-            raise SendtrailError(f"{error}.") from None
+            raise _invalid(name, f"is not valid: {error}") from None
 
     def after_change(self, to: str) -> "Redirect":
         """Go on to a page, which shows the outcome of the change just made."""
@@ -102,6 +102,10 @@ class Routes:
 
     def change(self, path: str, action: str) -> Callable[[Change], Change]:
         return lambda change: self.changes.setdefault(path, (action, change))[1]
+
+
+def _invalid(name: str, fault: str) -> RefusedError:
+    return RefusedError("invalid_request", f"`{name}` {fault}.", field=name)
 
 
 def url(path: str, /, **fields: object) -> str:

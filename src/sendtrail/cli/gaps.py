@@ -1,12 +1,10 @@
-from contextlib import closing
-from dataclasses import replace
 from datetime import datetime
-from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from sendtrail.cli.connecting import connected
+from sendtrail.cli.calling import calling, print_pages
+from sendtrail.cli.jobs import run_to_end
 from sendtrail.cli.options import DryRun, Json, Limit, Tenant, Yes, time_option
 from sendtrail.cli.output import (
     confirm,
@@ -15,39 +13,20 @@ from sendtrail.cli.output import (
     print_counts,
     print_json,
     print_listing,
-    progress,
 )
-from sendtrail.domain.gaps.store import (
-    Filter,
-    count_gaps,
-    dismiss_gaps,
-    list_gaps,
-    list_slos,
-    set_tenant_slo,
-)
-from sendtrail.domain.recovery.diagnosis import ask
-from sendtrail.domain.tenants import store as tenants
-from sendtrail.domain.tenants.reach import ALL_TENANTS
-from sendtrail.errors import SendtrailError
-from sendtrail.infra.consuming.positions import is_stale, read_watermark
-from sendtrail.infra.database import Database
-from sendtrail.infra.durations import parse_duration
-from sendtrail.resend.client import Resend
-from sendtrail.resend.rate_limiter import background_limiter
+from sendtrail.domain.gaps import store
+from sendtrail.operations import gaps
+from sendtrail.operations.caller import Context
+from sendtrail.operations.paging import all_rows
+from sendtrail.operations.recovery import DiagnoseGaps, diagnose_gaps
 
 app = typer.Typer()
 
-Kind = Annotated[
-    Literal["no_outcome", "no_sent", "delayed"] | None, typer.Option(help="Only this kind.")
-]
-Diagnosis = Annotated[
-    Literal["mail_stuck", "event_lost", "canceled", "not_found", "unclear"] | None,
-    typer.Option(help="Only those with this diagnosis."),
-]
+Kind = Annotated[store.Kind | None, typer.Option(help="Only this kind.")]
+Diagnosis = Annotated[store.Diagnosis | None, typer.Option(help="Only those with this diagnosis.")]
 EmailIds = Annotated[list[str] | None, typer.Option("--email-id", help="Repeatable.")]
 Since = Annotated[datetime | None, time_option("Waiting since this or later")]
 Until = Annotated[datetime | None, time_option("Waiting since before")]
-_DIAGNOSED_AT_ONCE = 50
 
 
 @app.command("list")
@@ -62,13 +41,9 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List the open gaps, oldest first."""
-    with connected() as (db, _):
-        _show(
-            db,
-            Filter(tenant or ALL_TENANTS, kind, diagnosis, email_ids, since, until),
-            limit,
-            as_json=as_json,
-        )
+    chosen = _filter(tenant, kind, diagnosis, email_ids, since, until)
+    with calling() as context:
+        _show(context, chosen, limit, as_json=as_json)
 
 
 @app.command()
@@ -76,21 +51,15 @@ def diagnose(
     tenant: Tenant = None,
     kind: Kind = None,
     email_ids: EmailIds = None,
-    limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = _DIAGNOSED_AT_ONCE,
+    limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50,
     as_json: Json = False,
 ) -> None:
     """Ask Resend now whether the mail is stuck or its event is lost, for the oldest gaps."""
-    chosen = Filter(tenant or ALL_TENANTS, kind, email_ids=email_ids)
-    with connected() as (db, settings):
-        emails = {gap["email_id"] for gap in list_gaps(db, limit, chosen)}
-        with (
-            closing(Resend(settings, background_limiter(db, settings))) as resend,
-            progress("Emails", len(emails)) as advance,
-        ):
-            for email_id in emails:
-                ask(db, resend, email_id)
-                advance()
-        _show(db, chosen, limit, as_json=as_json)
+    chosen = _filter(tenant, kind, None, email_ids, None, None)
+    with calling() as context:
+        started = diagnose_gaps(context, DiagnoseGaps.parse(chosen | {"limit": limit}))
+        run_to_end(context, started.job, "Emails")
+        _show(context, chosen, limit, as_json=as_json)
 
 
 @app.command()
@@ -106,21 +75,23 @@ def dismiss(
     as_json: Json = False,
 ) -> None:
     """End gaps that will never close. With no filter it asks first."""
-    asked = Filter(tenant or ALL_TENANTS, kind, diagnosis, email_ids, since, until)
-    with connected() as (db, _):
-        # One that opens while the question stands was not counted, and stays.
-        chosen = replace(asked, opened_before=read_watermark(db, "gap-monitor"))
-        counts = {kind: count for kind, count in count_gaps(db, chosen).items() if count}
-        note(f"{sum(counts.values())} gaps to dismiss.")
-        print_counts(counts)
-        dismissed = 0
-        if counts and not dry_run:
-            confirm("Dismiss every open gap?", assume_yes=yes or asked != Filter(ALL_TENANTS))
-            dismissed = dismiss_gaps(db, chosen)
+    chosen, outcome = _filter(tenant, kind, diagnosis, email_ids, since, until), None
+    with calling() as context:
+        count = gaps.count_gaps(context, asked := gaps.GapFilter.parse(chosen))
+        note(f"{count.gaps} gaps to dismiss.")
+        print_counts(count.by_kind)
+        if count.gaps and not dry_run:
+            confirm(
+                f"Dismiss every open gap ({count.gaps:,})?", assume_yes=yes or bool(asked.given)
+            )
+            # One that opens while the question stands was not counted, and stays.
+            counted = {"opened_before": count.judged_until, "counted": count.gaps}
+            outcome = gaps.dismiss_gaps(context, gaps.DismissGaps.parse(chosen | counted))
     if as_json:
-        print_json({"gaps": sum(counts.values()), "by_kind": counts, "dismissed": dismissed})
-    elif dismissed:
-        print(f"Dismissed {dismissed}.")
+        dismissed = outcome.dismissed if outcome else 0
+        print_json({"gaps": count.gaps, "by_kind": count.by_kind, "dismissed": dismissed})
+    elif outcome:
+        print(plain(outcome.summary()))
 
 
 @app.command()
@@ -130,25 +101,25 @@ def slo(
     as_json: Json = False,
 ) -> None:
     """Set how long a tenant's sends may go without an outcome."""
-    try:
-        given = None if not duration or duration.lower() == "default" else parse_duration(duration)
-    except ValueError as error:
-        raise SendtrailError(f"{error}.") from None
-    with connected() as (db, _):
-        if tenant is not None and not tenants.find(db, [tenant]):
-            raise SendtrailError(f"There is no tenant {tenant!r}. Add it first.")
-        if tenant and duration:
-            set_tenant_slo(db, tenant, given)
-        rows = [row for row in list_slos(db) if tenant is None or row["tenant"] in (None, tenant)]
+    with calling() as context:
+        if duration and duration.lower() == "default":
+            gaps.reset_slo(context, gaps.TenantName.parse({"tenant": tenant}))
+        elif duration:
+            gaps.set_slo(context, gaps.SetSlo.parse({"tenant": tenant, "duration": duration}))
+        rows = list(all_rows(gaps.list_slos, context, gaps.ListSlos.parse({"tenant": tenant})))
     empty = "The gap monitor has not run yet."
     print_listing(lambda _: rows, ["tenant", "slo"], limit=len(rows), as_json=as_json, empty=empty)
 
 
-def _show(db: "Database", chosen: "Filter", limit: int | None, *, as_json: bool) -> None:
+def _filter(*values: object) -> dict[str, object]:
+    names = ("tenant", "kind", "diagnosis", "email_ids", "since", "until")
+    return dict(zip(names, values, strict=True))
 
+
+def _show(context: Context, chosen: dict[str, object], limit: int | None, *, as_json: bool) -> None:
     columns = ["since", "kind", "tenant", "email_id", "recipient", "diagnosis", "last_event"]
-    fetch = partial(list_gaps, db, chosen=chosen)
-    print_listing(fetch, columns, limit=limit, as_json=as_json, empty="No open gap matches.")
-    if is_stale(watermark := read_watermark(db, "gap-monitor")):
-        reached = f"only up to {plain(watermark)}" if watermark else "nothing yet"
+    request = gaps.ListGaps.parse(chosen)
+    print_pages(gaps.list_gaps, context, request, columns, limit, as_json, "No open gap matches.")
+    if (count := gaps.count_gaps(context, request)).stale:
+        reached = f"only up to {plain(count.judged_until)}" if count.judged_until else "nothing yet"
         note(f"The gap monitor is stopped or behind: it has judged {reached}.")

@@ -1,21 +1,16 @@
-from collections import Counter
-from contextlib import closing
-from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 import typer
 
-from sendtrail.cli.connecting import connected
+from sendtrail.cli.calling import calling
+from sendtrail.cli.jobs import run_to_end
 from sendtrail.cli.options import Json, Yes, time_option
-from sendtrail.cli.output import confirm, note, plain, print_counts, print_json, progress
-from sendtrail.domain.recovery import missing, on_demand
-from sendtrail.domain.recovery.backfill import Backfill, Done
-from sendtrail.domain.recovery.completeness import read_completeness
-from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
+from sendtrail.cli.output import confirm, note, plain, print_counts, print_json
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.database import Database
-from sendtrail.infra.settings import Settings
+from sendtrail.operations import jobs, recovery
+from sendtrail.operations.caller import Context
+from sendtrail.operations.operation import Request
 
 _SHOWN_FAILURES = 10
 
@@ -35,8 +30,8 @@ def reconcile(
     """Bring back the events that Resend lists and the archive lacks."""
     if not since and (webhook or route):
         raise SendtrailError("--webhook and --route are for a backfill, which needs --since.")
-    with connected() as (db, settings), closing(Reconciler(db, settings)) as reconciler:
-        run = _Run(db, settings, reconciler, dry_run=dry_run, assume_yes=yes)
+    with calling() as context:
+        run = _Run(context, dry_run=dry_run, assume_yes=yes)
         result = run.backfill(since, webhook, route=route) if since else run.recover()
     if as_json:
         print_json(result)
@@ -45,40 +40,21 @@ def reconcile(
 
 
 class _Run:
-    def __init__(
-        self,
-        db: "Database",
-        settings: "Settings",
-        reconciler: "Reconciler",
-        *,
-        dry_run: bool,
-        assume_yes: bool,
-    ) -> None:
-        self._db, self._settings, self._reconciler = db, settings, reconciler
-        self._dry_run, self._assume_yes = dry_run, assume_yes
+    """A dry run counts, the person is asked, and a second job does the work."""
+
+    def __init__(self, context: Context, *, dry_run: bool, assume_yes: bool) -> None:
+        self._context, self._dry_run, self._assume_yes = context, dry_run, assume_yes
         self.failure: str | None = None
 
     def recover(self) -> dict[str, Any]:
-
-        with progress("Pages of Resend's list", None) as advance:
-            on_demand.find(self._db, self._reconciler, advance)
-        found = missing.tally(self._db)
-        total = remaining = found.to_fetch + found.retrying
-        expired = 0
-        note(f"{total} events are missing, of which Resend is still retrying {found.retrying}.")
+        context, start = self._context, recovery.start_reconciliation
+        found = done = self._finish(start(context, recovery.Reconcile(dry_run=True)), "Checking")
+        total, retrying = found["missing"], found["retrying"]
+        note(f"{total} events are missing, of which Resend is still retrying {retrying}.")
         if self._may_go_ahead(total, "Bring them back?"):
-            with progress("Recovering", total) as advance:
-                remaining, expired = on_demand.recover(
-                    self._db, self._reconciler, self._settings, advance
-                )
-            note(f"{total - remaining - expired} are back.")
-            if expired:
-                self.failure = f"Resend no longer has {expired} of the events."
-            if remaining:
-                obstacle = self._reconciler.obstacle()
-                cause = EXPLANATIONS[obstacle] if obstacle else "The service goes on trying."
-                self.failure = f"{remaining} events are still missing. {cause}"
-        state = read_completeness(self._db)
+            done = self._finish(start(context, recovery.Reconcile(scan=False)), "Recovering")
+            note(f"{max(0, total - done['remaining'] - done['expired'])} are back.")
+        state = recovery.get_completeness(context, Request())
         note(f"The archive is complete up to {plain(state.complete_until)}.")
         for span in state.unprovable:
             note(
@@ -86,43 +62,52 @@ class _Run:
             )
         return {
             "missing": total,
-            "retrying": found.retrying,
-            "remaining": remaining,
-            "expired": expired,
+            "retrying": retrying,
+            "remaining": done["remaining"],
+            "expired": done["expired"],
             "complete_until": state.complete_until,
-            "unprovable": list(map(asdict, state.unprovable)),
+            "unprovable": state.unprovable,
         }
 
     def backfill(self, since: datetime, webhook: str | None, *, route: bool) -> dict[str, Any]:
-
-        job, done = Backfill(self._db, self._reconciler, self._settings), Done()
-        with progress("Pages of Resend's list", None) as advance:
-            job.plan(since, webhook, advance)
-        if job.lost:
-            note(f"{job.lost} later events are missing too. The reconciler brings those back.")
-        total, fate = len(job.wanted), "archive and route" if route else "archive, but not to route"
-        by_type = dict(sorted(Counter(event.type for _, event in job.wanted).items()))
-        note(f"{total} events to {fate}.")
-        print_counts(by_type)
+        fields = {"since": since, "webhook": webhook, "route": route, "dry_run": True}
+        counting = recovery.start_backfill(self._context, recovery.StartBackfill.parse(fields))
+        found = done = self._finish(counting, "Checking")
+        total, lost = found["events"], found["left_to_reconciler"]
+        if lost:
+            note(f"{lost} later events are missing too. The reconciler brings those back.")
+        note(f"{total} events to {'archive and route' if route else 'archive, but not to route'}.")
+        print_counts(by_type := dict(sorted(found["by_type"].items())))
         if self._may_go_ahead(total, "Fetch them?"):
             note("If this is interrupted, the same command goes on with the rest.")
-            with progress("Fetching", total) as advance:
-                done = job.run("fetched" if route else "backfill", advance)
-            note(f"Fetched {done.fetched}. Our webhook already has {done.doubles} more.")
-        if done.failures:
-            causes = [f"{event_id}: {cause}" for event_id, cause in done.failures.items()]
-            shown = "\n".join(map(plain, causes[:_SHOWN_FAILURES]))
-            self.failure = f"{len(causes)} events could not be fetched.\n{shown}"
+            plan = recovery.RunBackfill(id=counting.job.id)
+            done = self._finish(recovery.run_backfill(self._context, plan), "Fetching")
+            note(f"Fetched {done['fetched']}. Our webhook already has {done['doubles']} more.")
+        if self.failure:
+            causes = [plain(f"{id_}: {cause}") for id_, cause in done["failures"].items()]
+            self.failure = "\n".join([self.failure, *causes[:_SHOWN_FAILURES]])
         planned = {"events": total, "by_type": by_type, "seconds": self._duration(total)}
-        return planned | {"left_to_reconciler": job.lost} | asdict(done)
+        outcome = {name: done[name] for name in ("fetched", "doubles", "failed", "failures")}
+        return planned | {"left_to_reconciler": lost} | outcome
+
+    def _finish(self, started: jobs.JobChange, description: str) -> dict[str, Any]:
+        """Return the job's result. One that fell short has a result too, and fails afterwards."""
+        try:
+            return run_to_end(self._context, started.job, description).result
+        except SendtrailError:
+            result = jobs.get_job(self._context, jobs.JobId(id=started.job.id)).result
+            if not (problem := result.get("problem")):
+                raise
+            self.failure = problem
+            return result
 
     def _duration(self, events: int) -> timedelta:
-        return timedelta(seconds=events / self._settings.reconcile_rate)
+        return timedelta(seconds=events / self._context.settings.reconcile_rate)
 
     def _may_go_ahead(self, events: int, question: str) -> bool:
         if not events:
             return False
-        rate = self._settings.reconcile_rate
+        rate = self._context.settings.reconcile_rate
         note(f"At {rate:g} requests a second that takes at least {plain(self._duration(events))}.")
         if not self._dry_run:
             confirm(question, assume_yes=self._assume_yes)

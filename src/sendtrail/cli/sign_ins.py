@@ -1,13 +1,12 @@
-from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
-from sendtrail.cli.connecting import connected
+from sendtrail.cli.calling import calling
 from sendtrail.cli.options import Json, Limit
-from sendtrail.cli.output import note, print_json, print_listing
-from sendtrail.domain.access import sign_ins
-from sendtrail.domain.access.sign_ins import issue_link, list_sign_ins
+from sendtrail.cli.output import note, print_json, print_listing, print_outcome
+from sendtrail.operations import sign_ins
+from sendtrail.operations.operation import Request
 
 app = typer.Typer()
 
@@ -22,32 +21,28 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Print a link that signs a person in. A change of role ends their links and sessions."""
-    with connected() as (db, settings):
-        link = issue_link(db, settings, name, role)
+    with calling() as context:
+        made = sign_ins.add_sign_in(context, sign_ins.AddSignIn.parse({"name": name, "role": role}))
     if as_json:
-        print_json({"name": name, "role": role, "link": link})
+        print_json(made)
     else:
         note("Whoever has this link can sign in with it, for the next 24 hours:")
-        print(link)
+        print(made.link)
 
 
 @app.command("list")
 def list_(limit: Limit = None, as_json: Json = False) -> None:
     """List the sign-ins."""
     columns = ["name", "role", "created_at", "last_used_at"]
-    with connected() as (db, _):
-        empty = "There is none yet. `sign-ins add` makes one."
-        print_listing(
-            partial(list_sign_ins, db), columns, limit=limit, as_json=as_json, empty=empty
-        )
+    with calling() as context:
+        rows = sign_ins.list_sign_ins(context, Request())
+    empty = "There is none yet. `sign-ins add` makes one."
+    print_listing(lambda most: rows[:most], columns, limit=limit, as_json=as_json, empty=empty)
 
 
 @app.command()
 def revoke(name: str, as_json: Json = False) -> None:
     """End a sign-in, with its links and its open sessions."""
-    with connected() as (db, _):
-        sign_ins.revoke(db, name)
-    if as_json:
-        print_json({"name": name, "revoked": True})
-    else:
-        print("Revoked.")
+    with calling() as context:
+        revoked = sign_ins.revoke_sign_in(context, sign_ins.SignInName.parse({"name": name}))
+    print_outcome(revoked, as_json=as_json)

@@ -1,3 +1,4 @@
+from sendtrail.domain.sending.holds import Pause
 import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -5,18 +6,18 @@ from typing import Annotated, Any
 
 import typer
 
+from sendtrail.cli.calling import calling
 from sendtrail.cli.dispatch import describe_pauses
 from sendtrail.cli.options import Json
 from sendtrail.cli.output import plain, print_columns, print_json, print_table
 from sendtrail.domain.health.checks import check_disks
 from sendtrail.domain.health.findings import Finding, worst_first
-from sendtrail.domain.health.status import deployment_status
-from sendtrail.domain.sending.holds import Pause
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.environment import load_settings, stack_hint
 from sendtrail.infra.service import console_url, gateway_url, sender_url
 from sendtrail.infra.settings import Settings
 from sendtrail.local.status import stack_status
+from sendtrail.operations.status import GetStatus, Status, get_status
 
 _UNPROVABLE = {
     "disabled": "the webhook was disabled",
@@ -48,8 +49,7 @@ def status(
         raise typer.Exit(1)
 
 
-def _report(settings: "Settings") -> dict[str, Any]:
-
+def _report(settings: Settings) -> dict[str, Any]:
     report: dict[str, Any] = {}
     findings, is_running = [], True
     if settings.stack_dir:
@@ -67,7 +67,7 @@ def _report(settings: "Settings") -> dict[str, Any]:
             faults = [f"`up` is not running.{stack_hint(settings)}"]
         findings = [Finding("processes", "failed", fault) for fault in faults]
     try:
-        deployment = deployment_status(settings) if is_running else None
+        deployment = _read_status() if is_running else None
     except SendtrailError as error:
         findings.append(Finding("database", "failed", str(error)))
         deployment = None
@@ -78,7 +78,12 @@ def _report(settings: "Settings") -> dict[str, Any]:
     findings = worst_first(findings)
     problems = [finding.detail for finding in findings if finding.result == "failed"]
     health = [asdict(finding) for finding in findings]
-    return {"ready": not problems, "problems": problems, **report, "health": health}
+    return report | {"ready": not problems, "problems": problems, "health": health}
+
+
+def _read_status() -> Status:
+    with calling() as context:
+        return get_status(context, GetStatus())
 
 
 def _print_for_people(report: dict[str, Any]) -> None:

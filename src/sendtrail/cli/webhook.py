@@ -1,14 +1,18 @@
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Annotated
 
 import typer
 
+from sendtrail.cli.calling import calling
 from sendtrail.cli.options import Json, Limit
 from sendtrail.cli.output import note, plain, print_json, print_listing
-from sendtrail.domain.recovery.subscription import connect_to_resend, our_webhook, sync_webhook
+from sendtrail.errors import SendtrailError
 from sendtrail.infra.environment import load_settings
 from sendtrail.infra.settings import WEBHOOK_SECRET
-from sendtrail.resend.webhooks import list_webhooks
+from sendtrail.operations import webhook
+from sendtrail.operations.caller import Context
+from sendtrail.operations.paging import PageRequest, all_rows
 
 app = typer.Typer()
 
@@ -23,16 +27,17 @@ def sync(
     as_json: Json = False,
 ) -> None:
     """Create or mend the webhook. A secret that we do not hold yet is printed as a setting."""
-    synced = sync_webhook(load_settings(), url, webhook_id, dry_run=dry_run)
+    request = webhook.SyncWebhook.parse({"url": url, "webhook_id": webhook_id})
+    with _calling_if_installed() as context:
+        if context:
+            operation = webhook.plan_webhook_sync if dry_run else webhook.sync_webhook
+            synced = operation(context, request)
+        else:
+            synced = webhook.sync(load_settings(), request, dry_run=dry_run)
     if as_json:
-        print_json(asdict(synced) | {"dry_run": dry_run})
+        print_json(synced)
         return
-    headlines = {
-        "create": "Would create a webhook" if dry_run else f"Created webhook {synced.id}",
-        "update": f"{'Would update' if dry_run else 'Updated'} webhook {synced.id}",
-        "none": f"Nothing to change in webhook {synced.id}",
-    }
-    note(plain(f"{headlines[synced.action]}, for {synced.endpoint}"))
+    note(plain(synced.summary()))
     if synced.former_endpoint:
         note(f"  in place of {plain(synced.former_endpoint)}")
     if synced.enables:
@@ -47,14 +52,22 @@ def sync(
 @app.command("list")
 def list_(limit: Limit = None, as_json: Json = False) -> None:
     """List the account's webhooks, and say which is ours."""
-    settings = load_settings()
-    with connect_to_resend(settings) as resend:
-        ours, webhooks = our_webhook(resend, settings), list_webhooks(resend)
-    columns = ["id", "status", "created_at", "endpoint"]
-    rows = [
-        {name: getattr(webhook, name) for name in columns}
-        | {"events": webhook.events, "ours": bool(ours and ours.id == webhook.id)}
-        for webhook in webhooks
-    ]
+    with _calling_if_installed() as context:
+        if context:
+            rows = list(all_rows(webhook.list_webhooks, context, PageRequest()))
+        else:
+            rows = webhook.read_webhooks(load_settings())
+    columns = ["id", "status", "created_at", "endpoint", "ours"]
     empty = "The account has no webhook."
-    print_listing(lambda n: rows[:n], [*columns, "ours"], limit=limit, as_json=as_json, empty=empty)
+    print_listing(lambda most: rows[:most], columns, limit=limit, as_json=as_json, empty=empty)
+
+
+@contextmanager
+def _calling_if_installed() -> Iterator[Context | None]:
+    """The first webhook is made before there is a database."""
+    with ExitStack() as stack:
+        try:
+            context = stack.enter_context(calling())
+        except SendtrailError:
+            context = None
+        yield context

@@ -1,12 +1,11 @@
 """The account's webhooks, and the events that Resend keeps for each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Generic, TypeVar
 
 import msgspec
 
-from sendtrail.errors import SendtrailError
 from sendtrail.resend.client import Instant, Resend
 from sendtrail.resend.event_types import LIFECYCLE
 
@@ -60,13 +59,6 @@ def get_webhook(resend: Resend, webhook_id: str) -> Webhook:
     return resend.get(Webhook, "webhooks", webhook_id)
 
 
-def named_webhook(resend: Resend, webhook_id: str) -> Webhook:
-    """Get a webhook whose id a person gave."""
-    if webhook_id not in [webhook.id for webhook in list_webhooks(resend)]:
-        raise SendtrailError(f"The Resend account has no webhook {webhook_id!r}.")
-    return get_webhook(resend, webhook_id)
-
-
 def find_ours(resend: Resend, secrets: Sequence[str]) -> list[Webhook]:
     """Return the webhooks whose secrets these are, in the order of the secrets."""
     known = [get_webhook(resend, listed.id) for listed in list_webhooks(resend)] if secrets else []
@@ -76,15 +68,6 @@ def find_ours(resend: Resend, secrets: Sequence[str]) -> list[Webhook]:
 
 def events_after(resend: Resend, webhook_id: str, cursor: str | None) -> Page[Listed]:
     return resend.get(Page[Listed], "webhooks", webhook_id, "events", limit=PAGE_SIZE, after=cursor)
-
-
-def event_pages(resend: Resend, webhook_id: str) -> Iterator[list[Listed]]:
-    page = events_after(resend, webhook_id, None)
-    while page.data:
-        yield page.data
-        if not page.has_more:
-            return
-        page = events_after(resend, webhook_id, page.data[-1].id)
 
 
 def replay_event(resend: Resend, webhook_id: str, event_id: str) -> None:

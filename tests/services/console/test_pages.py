@@ -156,7 +156,7 @@ def test_a_change_must_come_from_the_sessions_own_page(scene):
         "/events?tag=x",
         "/events?q=%00",
         "/?range=1y",
-        "/activity?before=x",
+        "/activity?after=x",
         "/unrouted?after=99999999999999999999",
         "/address",
         "/email?id=none",
@@ -166,7 +166,7 @@ def test_a_change_must_come_from_the_sessions_own_page(scene):
 )
 def test_a_faulty_link_gets_a_page_that_says_so(scene, path):
     page = scene.visitor().get(path)
-    assert (page.status_code in (400, 404), 'role="alert"' in page.text) == (True, True)
+    assert (page.status_code in (400, 404, 422), 'role="alert"' in page.text) == (True, True)
 
 
 def test_a_gap_can_be_recovered_or_dismissed_and_that_is_recorded(scene):

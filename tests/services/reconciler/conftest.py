@@ -5,7 +5,7 @@ import pytest
 from sendtrail.domain.recovery import on_demand
 from sendtrail.domain.recovery.completeness import read_completeness
 from sendtrail.domain.recovery.reconciler import Reconciler
-from sendtrail.infra.database import connect
+from sendtrail.infra.database import connect, database_time
 from tests.support.waiting import wait_for
 
 
@@ -17,7 +17,8 @@ class Driven:
         self.reconciler = Reconciler(self.db, settings, follows_secret=True)
 
     def find(self):
-        on_demand.find(self.db, self.reconciler, lambda: None)
+        list(on_demand.find(self.db, self.reconciler, database_time(self.db)))
+        on_demand.await_archiver(self.db)
 
     def run_until(self, condition):
         def turn():

@@ -34,7 +34,7 @@ def test_the_first_webhook_needs_only_a_key_and_is_not_made_twice(bare_resend):
     synced = sync_webhook(settings, " https://hooks.example/ ", None, dry_run=False)
     made = bare_resend.account.endpoints.get(synced.id)
     assert (made.url, made.types, made.secret) == (URL, LIFECYCLE, synced.signing_secret)
-    with pytest.raises(SendtrailError, match=f"--id {made.id}"):
+    with pytest.raises(SendtrailError, match=f"`webhook_id` {made.id}"):
         sync_webhook(settings, URL, None, dry_run=False)
     assert foreign == before
 
@@ -78,7 +78,7 @@ def test_ours_is_mended_and_keeps_what_else_it_subscribes_to(deployment, resend)
 
 def test_a_webhook_that_may_be_the_old_handlers_is_moved_only_by_its_id(deployment, resend):
     resend.ours.url = "https://old.example/api/webhooks/resend"
-    with pytest.raises(SendtrailError, match=f"--id {resend.ours.id}"):
+    with pytest.raises(SendtrailError, match=f"`webhook_id` {resend.ours.id}"):
         sync_webhook(deployment.settings, URL, None, dry_run=False)
     with pytest.raises(SendtrailError, match="no webhook ''"):
         sync_webhook(deployment.settings, URL, "", dry_run=False)

@@ -1,14 +1,11 @@
-from sendtrail.domain.access.activity import list_activity
-from sendtrail_console.context import Page, RequestContext, Routes, one_page
+from sendtrail.operations.activity import ListActivity, list_activity
+from sendtrail_console.context import Page, RequestContext, Routes
 
 routes = Routes()
 
 
 @routes.view("/activity")
 def activity(context: RequestContext) -> Page:
-    rows, last = one_page(
-        lambda most: list_activity(context.db, most, before=context.number("before"))
-    )
-    return Page(
-        "activity.html", {"entries": rows, "older": last and context.link(before=last["id"])}
-    )
+    page = list_activity(context, ListActivity.parse({"after": context.text("after")}))
+    older = page.next and context.link(after=page.next)
+    return Page("activity.html", {"entries": page.data, "older": older})

@@ -6,10 +6,10 @@ from typing import get_args
 
 from sendtrail.domain.archive.counts import read_counts
 from sendtrail.domain.gaps.store import Kind
-from sendtrail.domain.health.checks import assess
 from sendtrail.domain.health.services import CONSUMERS
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.infra.durations import spell_duration
+from sendtrail.operations.status import GetStatus, get_status
 from sendtrail_console.charts import Chart, chart
 from sendtrail_console.context import Page, RequestContext, Routes
 from sendtrail_console.readings import read_readings
@@ -43,13 +43,13 @@ def overview(context: RequestContext) -> Page:
         types[period][name if name in _CHARTED else "other"] += events
         speeds[period][seconds] += events * bool(seconds)
     totals = sum(types.values(), Counter[str]())
-    health = assess(db, context.settings, tenant)
+    health = get_status(context, GetStatus.parse({"tenant": tenant, "consumers": False}))
     values = {
         "tenant": tenant,
         "tenants": list(tenants.find(db)),
         "range": chosen_range,
         "ranges": list(RANGES),
-        "health": health,
+        "state": health,
         "totals": totals,
         "shares": {
             name: _percent(share)

@@ -1,34 +1,88 @@
-"""The store of who changed what in the console."""
+"""The store of who changed what, through the command, the API or the console."""
 
+import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from sendtrail.domain.erasure.redaction import redact
-from sendtrail.domain.events.mentions import may_mention
-from sendtrail.infra.database import Database, Row, select_matching
+from sendtrail.domain.events.mentions import addresses_in_text
+from sendtrail.infra.database import Database, select_matching, transaction
 from sendtrail.infra.text import storable
+
+KEPT_FOR = timedelta(days=400)
+# Counted for each author, so that one busy key cannot push out the others' entries.
+KEPT_OF_EACH = 100_000
+PRUNED_EVERY = 100  # entries
+_PRUNE = """
+    DELETE FROM sendtrail.activity WHERE id = ANY(ARRAY(
+        SELECT id FROM sendtrail.activity WHERE id = ANY(
+            ARRAY(SELECT id FROM sendtrail.activity WHERE at < now() - %s ORDER BY at LIMIT 5000)
+            || ARRAY(SELECT id FROM sendtrail.activity WHERE name = %s
+                     ORDER BY id DESC OFFSET %s LIMIT 5000))
+        FOR UPDATE SKIP LOCKED))
+"""
+
+
+@dataclass(frozen=True)
+class Activity:
+    id: int
+    at: datetime
+    name: str  # of a person or a key
+    action: str
+    outcome: str | None  # None while it runs, or if it was cut short
 
 
 def begin(db: Database, name: str, action: str) -> int:
     query = "INSERT INTO sendtrail.activity (name, action) VALUES (%s, %s) RETURNING id"
     [[entry]] = db.execute(query, [name, action])
+    if entry % PRUNED_EVERY == 0:
+        with transaction(db):
+            db.execute(_PRUNE, [KEPT_FOR, name, KEPT_OF_EACH])
     return int(entry)
 
 
 def conclude(db: Database, entry: int, outcome: str) -> None:
-    query = "UPDATE sendtrail.activity SET outcome = %s WHERE id = %s"
-    db.execute(query, [storable(outcome, 2000), entry])
+    outcome = storable(outcome, 2000)
+    query = "UPDATE sendtrail.activity SET outcome = %s, mentions = %s::bigint[] WHERE id = %s"
+    db.execute(query, [outcome, list(map(_checksum, addresses_in_text(outcome))), entry])
 
 
 def list_activity(
-    db: Database, limit: int | None, *, entry: int | None = None, before: int | None = None
-) -> Iterator[Row]:
-    query = "SELECT * FROM sendtrail.activity WHERE {matching} ORDER BY id DESC"
-    return select_matching(db, query, {"id = %s": entry, "id < %s": before}, limit)
+    db: Database,
+    limit: int | None,
+    *,
+    entry: int | None = None,
+    before: int | None = None,
+    name: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Iterator[Activity]:
+    query = """
+        SELECT id, at, name, action, outcome FROM sendtrail.activity
+        WHERE {matching} ORDER BY id DESC
+    """
+    conditions = {
+        "id = %s": entry,
+        "id < %s": before,
+        "name = %s": name,
+        "at >= %s": since,
+        "at < %s": until,
+    }
+    return (Activity(**row) for row in select_matching(db, query, conditions, limit))
 
 
 def erase_address(db: Database, address: str) -> None:
-    condition, values = may_mention("convert_to(outcome, 'UTF8')", address)
-    query = f"SELECT id, outcome FROM sendtrail.activity WHERE {condition}"
-    for entry, outcome in db.execute(query, values).fetchall():
-        if (redacted := redact(outcome, address)) != outcome:
-            conclude(db, entry, redacted)
+    """An entry of an earlier version has no checksums, and gets them here."""
+    query = """
+        SELECT id, outcome FROM sendtrail.activity
+        WHERE (mentions @> ARRAY[%s::bigint] OR mentions IS NULL) AND outcome IS NOT NULL
+    """
+    with transaction(db):
+        found = db.execute(query, [_checksum(address)]).fetchall()
+    for entry, outcome in found:
+        conclude(db, entry, redact(outcome, address))
+
+
+def _checksum(address: str) -> int:
+    return zlib.crc32(address.encode())

@@ -1,14 +1,13 @@
 """The store of who may use the console."""
 
 import secrets
-from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 from sendtrail.domain.access.keys import digest_of
-from sendtrail.errors import SendtrailError
-from sendtrail.infra.database import Database, Row, select_matching
+from sendtrail.errors import RefusedError
+from sendtrail.infra.database import Database
 from sendtrail.infra.service import console_url
 from sendtrail.infra.settings import Settings
 
@@ -26,9 +25,15 @@ class Person:
         return self.role == "admin"
 
 
+@dataclass(frozen=True)
+class SignIn(Person):
+    created_at: datetime
+    last_used_at: datetime | None
+
+
 def issue_link(db: Database, settings: Settings, name: str, role: Role) -> str:
     if not (name == name.strip() and 0 < len(name) <= 100 and name.isprintable()):
-        raise SendtrailError("A name is 1 to 100 printable characters.")
+        raise RefusedError("invalid_request", "A name is 1 to 100 printable characters.")
     with db.transaction():
         changed = db.execute(
             """
@@ -60,13 +65,13 @@ def close_session(db: Database, session: str) -> None:
     db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE digest = %s", [digest_of(session)])
 
 
-def list_sign_ins(db: Database, limit: int | None = None) -> Iterator[Row]:
-    return select_matching(db, "SELECT * FROM sendtrail.sign_ins ORDER BY name", {}, limit)
+def list_sign_ins(db: Database) -> list[SignIn]:
+    query = "SELECT name, role, created_at, last_used_at FROM sendtrail.sign_ins ORDER BY name"
+    return [SignIn(*row) for row in db.execute(query)]
 
 
-def revoke(db: Database, name: str) -> None:
-    if not db.execute("DELETE FROM sendtrail.sign_ins WHERE name = %s", [name]).rowcount:
-        raise SendtrailError(f"There is no sign-in {name!r}.")
+def revoke(db: Database, name: str) -> bool:
+    return db.execute("DELETE FROM sendtrail.sign_ins WHERE name = %s", [name]).rowcount > 0
 
 
 def _issue(db: Database, kind: str, name: str) -> str:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from sendtrail.domain.gaps import store as gap_store
 from sendtrail.domain.health.findings import Finding, Result, worst_first
+from sendtrail.domain.health.jobs import check_jobs
 from sendtrail.domain.health.services import CONSUMERS, PIPELINE
 from sendtrail.domain.health.webhook import (
     check_gateway,
@@ -21,7 +22,7 @@ from sendtrail.domain.recovery.probing import read_probe
 from sendtrail.domain.recovery.webhook_check import read_webhook_check
 from sendtrail.domain.routing import unrouted_events as unrouted_events
 from sendtrail.domain.sending.backlog import Backlog, read_backlog
-from sendtrail.domain.tenants.reach import ALL_TENANTS
+from sendtrail.domain.tenants.reach import Reach
 from sendtrail.infra.consuming.positions import is_stale, read_halt_reason, read_watermark
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.disks import STORES, Disk, measure_disks
@@ -58,16 +59,12 @@ class Health:
     sending: Backlog
     gaps: dict[str, int]
 
-    @property
-    def result(self) -> Result:
-        return self.findings[0].result
 
-
-def assess(db: Database, settings: Settings, tenant: str | None = None) -> Health:
-    """The tenant narrows down only the gaps; all else concerns everyone."""
+def assess(db: Database, settings: Settings, reach: Reach) -> Health:
+    """The reach narrows down only the gaps; all else concerns everyone."""
     completeness, backlog = read_completeness(db), read_backlog(db)
     gaps, arrived_at = (
-        gap_store.count_gaps(db, gap_store.Filter(tenant or ALL_TENANTS)),
+        gap_store.count_gaps(db, gap_store.Filter(reach)),
         last_arrival(db),
     )
     findings = [
@@ -77,8 +74,9 @@ def assess(db: Database, settings: Settings, tenant: str | None = None) -> Healt
         check_silence(db, arrived_at),
         *_or_ok(_routing(db, settings), "routing", "No event is unrouted."),
         *_or_ok(_recovery(completeness), "recovery", "No event is known to be missing."),
-        *_or_ok(_gaps(db, gaps, settings), "gaps", "No gap is open."),
+        *check_gaps(db, gaps, cure=command("gaps", "list", data_dir=settings.data_dir)),
         *_or_ok(_sending(backlog), "sending", "No mail is held or late."),
+        *_or_ok(check_jobs(db, settings), "jobs", "No job is stuck."),
         *check_disks(settings),
     ]
     return Health(worst_first(findings), completeness, backlog, gaps)
@@ -183,13 +181,15 @@ def _recovery(state: Completeness) -> Iterator[Finding]:
         yield Finding("recovery", "warning", detail, "Raise SENDTRAIL_RECONCILE_SHARE.")
 
 
-def _gaps(db: Database, counts: dict[str, int], settings: Settings) -> Iterator[Finding]:
-    listing = command("gaps", "list", data_dir=settings.data_dir)
-    for kind, what in _GAPS.items():
-        if counts[kind]:
-            yield Finding("gaps", "warning", f"{what}: {counts[kind]:,}.", listing)
+def check_gaps(db: Database, counts: dict[str, int], cure: str | None) -> list[Finding]:
+    findings = [
+        Finding("gaps", "warning", f"{what}: {counts[kind]:,}.", cure)
+        for kind, what in _GAPS.items()
+        if counts[kind]
+    ]
     if is_stale(read_watermark(db, "gap-monitor")):
-        yield Finding("gaps", "unknown", "Without the gap monitor, new gaps are not found.")
+        findings += [Finding("gaps", "unknown", "Without the gap monitor, new gaps are not found.")]
+    return findings or [Finding("gaps", "ok", "No gap is open.")]
 
 
 def _sending(backlog: Backlog) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Keeping our webhook at Resend pointed at the gateway, enabled, and subscribed to all we need."""
 
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -9,15 +10,15 @@ from urllib.parse import urlsplit
 import msgspec
 
 from sendtrail.domain.recovery import webhook_check as webhook_check
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.migrations import connect_migrated
 from sendtrail.infra.service import WEBHOOK_PATH
-from sendtrail.infra.settings import WEBHOOK_SECRET, Settings
+from sendtrail.infra.settings import API_KEY, WEBHOOK_SECRET, Settings
 from sendtrail.infra.text import is_loopback
-from sendtrail.resend.client import Resend
+from sendtrail.resend.client import Resend, ResendError
 from sendtrail.resend.event_types import ALL_TYPES, LIFECYCLE
 from sendtrail.resend.rate_limiter import RateLimiter
-from sendtrail.resend.webhooks import Webhook, list_webhooks, named_webhook
+from sendtrail.resend.webhooks import Webhook, get_webhook, list_webhooks
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,16 @@ class Synced:
     enables: bool
     subscribes_to: list[str]
     signing_secret: str | None  # unless we hold it already, or this is a dry run
+    dry_run: bool
+
+    def summary(self) -> str:
+        made, mended = ("Would create", "Would update") if self.dry_run else ("Created", "Updated")
+        verb = {"create": made, "update": mended, "none": "Nothing to change in"}[self.action]
+        webhook = f"webhook {self.id}" if self.id else "a webhook"
+        # A password or a query in the address is no matter for the activity log.
+        parts = urlsplit(self.endpoint)
+        address = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+        return f"{verb} {webhook}, for {address}"
 
 
 class _Created(msgspec.Struct):
@@ -39,6 +50,26 @@ class _Created(msgspec.Struct):
 def connect_to_resend(settings: Settings) -> "closing[Resend]":
     """For commands that make only a few requests, and may have no database yet."""
     return closing(Resend(settings, RateLimiter(settings.reconcile_rate)))
+
+
+@contextmanager
+def refusing_what_lasts(settings: Settings) -> Iterator[None]:
+    """Turn the failures to reach Resend that no retry can mend into refusals."""
+    if not settings.can_call_resend:
+        raise RefusedError("conflict", f"{API_KEY} is not set. Give it a key with full access.")
+    try:
+        yield
+    except ResendError as error:
+        if error.may_pass:
+            raise
+        raise RefusedError("conflict", str(error)) from None
+
+
+def named_webhook(resend: Resend, webhook_id: str) -> Webhook:
+    """Get a webhook whose id a person gave."""
+    if webhook_id not in [webhook.id for webhook in list_webhooks(resend)]:
+        raise RefusedError("not_found", f"The Resend account has no webhook {webhook_id!r}.")
+    return get_webhook(resend, webhook_id)
 
 
 def our_webhook(resend: Resend, settings: Settings) -> Webhook | None:
@@ -68,6 +99,7 @@ def sync_webhook(settings: Settings, url: str, webhook_id: str | None, *, dry_ru
         "status" in changes,
         [name for name in changes.get("events", []) if name not in (webhook.events or [])],
         None if held or dry_run else webhook.signing_secret,
+        dry_run,
     )
 
 
@@ -79,20 +111,24 @@ def _endpoint(url: str) -> str:
         )
         if is_safe and parts.hostname and parts.port != 0 and len(url.split()) == 1:
             return parts._replace(path=parts.path.rstrip("/") or WEBHOOK_PATH).geturl()
-    raise SendtrailError(f"{url!r} is not an address such as https://example.com{WEBHOOK_PATH}.")
+    message = f"{url!r} is not an address such as https://example.com{WEBHOOK_PATH}."
+    raise RefusedError("invalid_request", message, field="url")
 
 
 def _create(resend: Resend, url: str, *, dry_run: bool) -> Synced:
     for other in list_webhooks(resend):
         if other.endpoint == url:
-            raise SendtrailError(
+            raise RefusedError(
+                "conflict",
                 f"A webhook already delivers to {url}, but we do not hold its secret. "
-                f"To take it over, add: --id {other.id}"
+                f"To take it over, add `webhook_id` {other.id}",
             )
     if dry_run:
-        return Synced("create", None, url, None, False, LIFECYCLE, None)
+        return Synced("create", None, url, None, False, LIFECYCLE, None, dry_run)
     created = resend.call("POST", _Created, "webhooks", json={"endpoint": url, "events": LIFECYCLE})
-    return Synced("create", created.id, url, None, False, LIFECYCLE, created.signing_secret)
+    return Synced(
+        "create", created.id, url, None, False, LIFECYCLE, created.signing_secret, dry_run
+    )
 
 
 def _changes(webhook: Webhook, url: str) -> dict[str, Any]:
@@ -130,7 +166,9 @@ def _refuse_to_move_anothers(settings: Settings, webhook: Webhook, url: str) -> 
     watched = _watched(settings)
     is_gateways = urlsplit(webhook.endpoint).path == WEBHOOK_PATH
     if webhook.endpoint != url and not is_gateways and not (watched and watched.id == webhook.id):
-        raise SendtrailError(
+        raise RefusedError(
+            "conflict",
             f"{WEBHOOK_SECRET} is that of the webhook for {webhook.endpoint}. "
-            f"To move that one, add --id {webhook.id}. To make a second one, unset the secret."
+            f"To move that one, add `webhook_id` {webhook.id}. "
+            "To make a second one, unset the secret.",
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from sendtrail.domain.recovery import checkpoint, unprovable
-from sendtrail.errors import SendtrailError
+from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database, advisory_lock, database_time, transaction
 from sendtrail.infra.installation import read_installation
 from sendtrail.infra.settings import WEBHOOK_SECRET, Settings
@@ -13,9 +13,11 @@ from sendtrail.resend.client import Resend, ResendError
 from sendtrail.resend.webhooks import Webhook, find_ours, get_webhook
 
 
-class NoWebhookError(SendtrailError):
+class NoWebhookError(RefusedError):
     def __init__(self) -> None:
-        super().__init__(f"No webhook of this Resend account has a secret of {WEBHOOK_SECRET}.")
+        super().__init__(
+            "conflict", f"No webhook of this Resend account has a secret of {WEBHOOK_SECRET}."
+        )
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,10 @@ def look(db: Database, resend: Resend, settings: Settings, *, may_replace: bool)
     if not (webhook := identify(resend, settings.held_secrets(), watched)):
         raise NoWebhookError
     if watched and watched.id != webhook.id and not may_replace:
-        raise SendtrailError(
+        raise RefusedError(
+            "conflict",
             f"{WEBHOOK_SECRET} is that of webhook {webhook.id}, but this installation's is "
-            f"{watched.id}. To change over, start the reconciler with the new secret."
+            f"{watched.id}. To change over, start the reconciler with the new secret.",
         )
     record(db, webhook, settings.held_secrets(), asked_at)
     return webhook

@@ -6,17 +6,22 @@ import psycopg
 
 from sendtrail.domain.health.checks import assess, check_disks
 from sendtrail.domain.health.findings import Finding
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.errors import SendtrailError
+from sendtrail.infra.database import time_limit
 from sendtrail.infra.migrations import connect_migrated
 from sendtrail.infra.settings import Settings
 from sendtrail.operations.doctor.isolation import check_isolation
 from sendtrail.operations.doctor.resend import check_resend
 from sendtrail.operations.doctor.storage import check_database, check_topics
 
+_HEALTH_SECONDS = 60
+
 
 def _check_health(settings: Settings) -> Iterator[Finding]:
-    with connect_migrated(settings) as db:
-        yield from assess(db, settings).findings
+    with connect_migrated(settings) as db, time_limit(db, _HEALTH_SECONDS):
+        findings = assess(db, settings, ALL_TENANTS).findings
+    yield from findings
 
 
 _CHECKS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
