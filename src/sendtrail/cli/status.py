@@ -83,7 +83,7 @@ def _report(settings: Settings) -> dict[str, Any]:
 
 def _read_status() -> Status:
     with calling() as context:
-        return get_status(context, GetStatus())
+        return get_status(context, GetStatus.parse({}))
 
 
 def _print_for_people(report: dict[str, Any]) -> None:

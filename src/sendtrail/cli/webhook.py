@@ -54,7 +54,7 @@ def list_(limit: Limit = None, as_json: Json = False) -> None:
     """List the account's webhooks, and say which is ours."""
     with _calling_if_installed() as context:
         if context:
-            rows = list(all_rows(webhook.list_webhooks, context, PageRequest()))
+            rows = list(all_rows(webhook.list_webhooks, context, PageRequest.parse({})))
         else:
             rows = webhook.read_webhooks(load_settings())
     columns = ["id", "status", "created_at", "endpoint", "ours"]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from sendtrail.infra.backoff import Backoff
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.text import storable
 from sendtrail.resend.webhooks import Listed
@@ -78,16 +79,17 @@ def any_tried_in_vain(db: Database) -> bool:
 
 def take_due(db: Database, patience: timedelta) -> Missing | None:
     """Take the most urgent event for a try, and put its next one off, for longer each time."""
+    pause = Backoff(patience.total_seconds(), 3600).sql("tries")
     query = f"""
         UPDATE sendtrail.missing
-        SET tries = tries + 1, due_at = now() + least(%s * 2 ^ least(tries, 20), interval '1 hour')
+        SET tries = tries + 1, due_at = now() + {pause}
         WHERE event_id = (
             SELECT event_id FROM sendtrail.missing WHERE {_IS_DUE}
             ORDER BY urgency, created_at LIMIT 1 FOR UPDATE SKIP LOCKED)
         RETURNING event_id, webhook_id, created_at, tries - 1, replayed
     """
     with transaction(db):
-        row = db.execute(query, [patience]).fetchone()
+        row = db.execute(query).fetchone()
     return Missing(*row) if row else None
 
 
