@@ -55,7 +55,7 @@ def test_events_show_gives_the_view_and_the_very_bytes(filled):
     [event] = filled.report("events", "show", OLD.event_id)
     assert list(event) == [
         *("event_id", "type", "created_at", "received_at", "source", "tenant", "email_id"),
-        *("recipients", "tags", "body"),
+        *("recipients", "tags", "subject", "body"),
     ]
     assert (event["source"], event["tags"]) == ("webhook", {"tenant_id": "acme"})
     assert event["body"].encode() == OLD.body

@@ -23,7 +23,8 @@ def site(servers, tmp_path_factory):
     deployment = Deployment.installed(servers, tmp_path_factory.mktemp("monitoring"))
     with closing(deployment), closing(Api(deployment)) as api, connect(deployment.settings) as db:
         db.execute("UPDATE sendtrail.installation SET installed_at = now() - interval '9 days'")
-        db.execute("INSERT INTO sendtrail.tenants (name) VALUES ('acme'), ('globex')")
+        for name in ("acme", "globex"):
+            db.execute("INSERT INTO sendtrail.tenants (name, format) VALUES (%s, 'json')", [name])
         store.set_slo(db, timedelta(minutes=15))
         api.db = db
         yield api

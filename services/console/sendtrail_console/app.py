@@ -24,7 +24,7 @@ from sendtrail.infra.service import console_url
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
 from sendtrail.operations.caller import Caller
-from sendtrail_console.context import Change, MissingError, Page, Redirect, RequestContext, View
+from sendtrail_console.context import Page, Redirect, RequestContext, View
 from sendtrail_console.pages import activity as activity_pages
 from sendtrail_console.pages import (
     gaps,
@@ -70,8 +70,6 @@ class Console:
         for section in _SECTIONS:
             for (method, path), view in section.routes.views.items():
                 add(method, path, self._serving(view))
-            for path, (action, change) in section.routes.changes.items():
-                add("POST", path, self._serving(partial(_recorded, action, change)))
         self.app.router.add_static("/static", Path(__file__).with_name("static"))
         mount_api(self.app, settings)
 
@@ -117,6 +115,7 @@ class Console:
         )
         done = None
         try:
+            # Each operation checks its scope. This also keeps viewers from the editor's previews.
             if is_post and not person.is_admin:
                 return _respond(_problem(403, "A viewer cannot change anything."), context=context)
             if entry := context.number("done"):
@@ -125,9 +124,9 @@ class Console:
         except RefusedError as refusal:
             result = _problem(refusal.status, _in_words(str(refusal)))
         except SendtrailError as error:
-            result = _problem(404 if isinstance(error, MissingError) else 400, str(error))
+            result = _problem(503, str(error))
         except (OverflowError, psycopg.DataError):
-            result = _problem(400, "A value is out of range.")
+            result = _problem(422, "A value is out of range.")
         if isinstance(result, Redirect):
             return web.Response(status=303, headers={"Location": result.to})
         mode = read_installation(db).mode
@@ -161,19 +160,6 @@ class Console:
 def _caller(person: sign_ins.Person) -> Caller:
     scopes = ["admin"] if person.is_admin else VIEWER_SCOPES
     return Caller(person.name, scopes, ALL_TENANTS, masked=not person.is_admin)
-
-
-def _recorded(action: str, change: Change, context: RequestContext) -> Page | Redirect:
-    entry = activity.begin(context.db, context.person.name, action)
-    try:
-        done = change(context)
-    except SendtrailError as error:
-        activity.conclude(context.db, entry, f"Refused: {error}")
-        raise
-    activity.conclude(context.db, entry, done.outcome)
-    if isinstance(done.then, Page):
-        return done.then
-    return Redirect(f"{done.then}{'&' if '?' in done.then else '?'}done={entry}")
 
 
 @web.middleware

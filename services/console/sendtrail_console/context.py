@@ -1,19 +1,18 @@
 """What a page's function is given, and what it returns."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from sendtrail.domain.access.sign_ins import Person
-from sendtrail.errors import RefusedError, SendtrailError
+from sendtrail.errors import RefusedError
 from sendtrail.infra.durations import parse_time
 from sendtrail.operations.caller import Context
 
 PAGE_ROWS = 50
 _Choice = TypeVar("_Choice", bound=str)
-_Row = TypeVar("_Row")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +20,6 @@ class RequestContext(Context):
     person: Person
     path: str
     fields: Mapping[str, str]  # of the query, or of the form
-
-    @property
-    def masked(self) -> bool:
-        """Whether codes and links are hidden from this person."""
-        return not self.person.is_admin
 
     def text(self, name: str) -> str | None:
         return self.fields.get(name, "").strip() or None
@@ -75,33 +69,15 @@ class Redirect:
     to: str
 
 
-@dataclass(frozen=True)
-class Done:
-    """A change that was made. It is recorded, and shown on the next page."""
-
-    outcome: str
-    then: str | Page
-
-
-class MissingError(SendtrailError):
-    """What the address names does not exist."""
-
-
 View = Callable[[RequestContext], Page | Redirect]
-Change = Callable[[RequestContext], Done]
 
 
 @dataclass
 class Routes:
     views: dict[tuple[str, str], View] = field(default_factory=dict)
-    changes: dict[str, tuple[str, Change]] = field(default_factory=dict)
 
     def view(self, path: str, method: str = "GET") -> Callable[[View], View]:
-        """A page that changes nothing. Only admins can post to one."""
         return lambda view: self.views.setdefault((method, path), view)
-
-    def change(self, path: str, action: str) -> Callable[[Change], Change]:
-        return lambda change: self.changes.setdefault(path, (action, change))[1]
 
 
 def _invalid(name: str, fault: str) -> RefusedError:
@@ -115,9 +91,3 @@ def url(path: str, /, **fields: object) -> str:
         if value is not None and value != ""
     }
     return f"{path}?{urlencode(given)}" if given else path
-
-
-def one_page(fetch: Callable[[int], Iterable[_Row]]) -> tuple[list[_Row], _Row | None]:
-    """Return a page of rows, and its last one if more follow."""
-    rows = list(fetch(PAGE_ROWS + 1))
-    return rows[:PAGE_ROWS], rows[PAGE_ROWS - 1] if len(rows) > PAGE_ROWS else None

@@ -11,6 +11,7 @@ from sendtrail.errors import SendtrailError
 from sendtrail.operations import jobs, recovery
 from sendtrail.operations.caller import Context
 from sendtrail.operations.operation import Request
+from sendtrail.operations.recovery_jobs import Reconcile, StartBackfill
 
 _SHOWN_FAILURES = 10
 
@@ -48,11 +49,11 @@ class _Run:
 
     def recover(self) -> dict[str, Any]:
         context, start = self._context, recovery.start_reconciliation
-        found = done = self._finish(start(context, recovery.Reconcile(dry_run=True)), "Checking")
+        found = done = self._finish(start(context, Reconcile(dry_run=True)), "Checking")
         total, retrying = found["missing"], found["retrying"]
         note(f"{total} events are missing, of which Resend is still retrying {retrying}.")
         if self._may_go_ahead(total, "Bring them back?"):
-            done = self._finish(start(context, recovery.Reconcile(scan=False)), "Recovering")
+            done = self._finish(start(context, Reconcile(scan=False)), "Recovering")
             note(f"{max(0, total - done['remaining'] - done['expired'])} are back.")
         state = recovery.get_completeness(context, Request())
         note(f"The archive is complete up to {plain(state.complete_until)}.")
@@ -71,7 +72,7 @@ class _Run:
 
     def backfill(self, since: datetime, webhook: str | None, *, route: bool) -> dict[str, Any]:
         fields = {"since": since, "webhook": webhook, "route": route, "dry_run": True}
-        counting = recovery.start_backfill(self._context, recovery.StartBackfill.parse(fields))
+        counting = recovery.start_backfill(self._context, StartBackfill.parse(fields))
         found = done = self._finish(counting, "Checking")
         total, lost = found["events"], found["left_to_reconciler"]
         if lost:
@@ -95,11 +96,11 @@ class _Run:
         try:
             return run_to_end(self._context, started.job, description).result
         except SendtrailError:
-            result = jobs.get_job(self._context, jobs.JobId(id=started.job.id)).result
-            if not (problem := result.get("problem")):
+            job = jobs.get_job(self._context, jobs.JobId(id=started.job.id))
+            if job.state != "failed" or job.error != job.result.get("problem"):
                 raise
-            self.failure = problem
-            return result
+            self.failure = job.error
+            return job.result
 
     def _duration(self, events: int) -> timedelta:
         return timedelta(seconds=events / self._context.settings.reconcile_rate)

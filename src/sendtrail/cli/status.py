@@ -1,4 +1,3 @@
-from sendtrail.domain.sending.holds import Pause
 import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -12,6 +11,7 @@ from sendtrail.cli.options import Json
 from sendtrail.cli.output import plain, print_columns, print_json, print_table
 from sendtrail.domain.health.checks import check_disks
 from sendtrail.domain.health.findings import Finding, worst_first
+from sendtrail.domain.sending.holds import Pause
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.environment import load_settings, stack_hint
 from sendtrail.infra.service import console_url, gateway_url, sender_url

@@ -11,7 +11,6 @@ from pydantic import Field
 from sendtrail.domain.archive import rates
 from sendtrail.domain.archive.counts import read_counts
 from sendtrail.domain.archive.rates import DailyRates
-from sendtrail.domain.tenants.reach import tenant_of
 from sendtrail.errors import RefusedError
 from sendtrail.operations.caller import Context
 from sendtrail.operations.events import Moment
@@ -78,7 +77,7 @@ def get_counts(context: Context, request: GetCounts) -> Counts:
     latest = now - (now - datetime.fromtimestamp(0, UTC)) % step
     starts = [latest - step * back for back in reversed(range(request.periods))]
     periods = {start: PeriodCounts(start, Counter(), Counter()) for start in starts}
-    counted = read_counts(context.db, grain, tenant_of(reach), starts[0], latest)
+    counted = read_counts(context.db, grain, reach, starts[0], latest)
     for start, event_type, seconds, events in counted:
         period = periods[start.astimezone(UTC)]
         period.events[event_type] += events

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 from sendtrail.domain.archive import counts, store
 from sendtrail.domain.events.model import read_event
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import connect
 from tests.support.webhooks import email_body, raw_event
@@ -29,6 +30,6 @@ def test_scheduled_mail_is_not_timed_in_any_order_and_days_are_told_as_days(depl
             store.add(db, map(tally.note, batch))
             tally.store(db)
             tally.correct_earlier(db, [new.raw.event_id for new in batch])
-        rows = counts.read_counts(db, "day", None, now - timedelta(days=1), now)
+        rows = counts.read_counts(db, "day", ALL_TENANTS, now - timedelta(days=1), now)
     classes = Counter({seconds: n for _, kind, seconds, n in rows if kind == "email.delivered"})
     assert classes == Counter({0: 4, 2: 1, 86_400: 1, 3 * 86_400: 1})

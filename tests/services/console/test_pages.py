@@ -14,7 +14,12 @@ from tests.support.webhooks import email_event
 # The scene takes a while to build, so these stay on one worker.
 pytestmark = pytest.mark.xdist_group("console")
 
-CHANGES = [path for section in _SECTIONS for path in section.routes.changes]
+CHANGES = [
+    path
+    for section in _SECTIONS
+    for method, path in section.routes.views
+    if method == "POST" and ("GET", path) not in section.routes.views
+]
 
 
 def link_in(page, label):
@@ -210,7 +215,7 @@ def test_keys_suppressions_tenants_and_messages_can_be_managed(scene):
     assert "Paused all" in visitor.submit("/messages/pause").text
     app.await_state(ids := app.send(key), "held", "paused")
     assert "Canceled" in visitor.submit("/messages/cancel", id=ids[0]).text
-    assert visitor.submit("/messages/cancel", id=ids[0]).status_code == 400
+    assert visitor.submit("/messages/cancel", id=ids[0]).status_code == 409
     visitor.submit("/messages/resume")
     [key_id] = [k["id"] for k in scene.deployment.report("keys", "list") if k["name"] == "Shop"]
     visitor.submit("/keys/revoke", id=key_id)

@@ -29,6 +29,7 @@ def finish(api, path, **body):
     return api.admin.get(f"/jobs/{started.json()['job']['id']}").json()
 
 
+@pytest.mark.slow
 def test_a_backfill_and_a_reconciliation_are_resumed_after_each_step(api, deployment, resend):
     resend.ours.created_at -= timedelta(days=9)
     old = age(resend.emails(3, drop=1), days=3)

@@ -1,7 +1,6 @@
 from typing import get_args
 
 from sendtrail.domain.gaps.store import Diagnosis, Kind
-from sendtrail.domain.routing.unrouted_events import list_unrouted
 from sendtrail.operations.gaps import (
     DismissGaps,
     GapFilter,
@@ -11,7 +10,7 @@ from sendtrail.operations.gaps import (
     list_gaps,
 )
 from sendtrail.operations.recovery import recover_gaps
-from sendtrail_console.context import Page, Redirect, RequestContext, Routes, one_page, url
+from sendtrail_console.context import Page, Redirect, RequestContext, Routes, url
 
 routes = Routes()
 

@@ -1,15 +1,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import get_args
 
-from sendtrail.domain.archive.counts import read_counts
 from sendtrail.domain.gaps.store import Kind
 from sendtrail.domain.health.services import CONSUMERS
-from sendtrail.domain.tenants import store as tenants
 from sendtrail.infra.durations import spell_duration
+from sendtrail.operations.rates import GetCounts, get_counts
 from sendtrail.operations.status import GetStatus, get_status
+from sendtrail.operations.tenant_lists import entries_for
 from sendtrail_console.charts import Chart, chart
 from sendtrail_console.context import Page, RequestContext, Routes
 from sendtrail_console.readings import read_readings
@@ -28,25 +28,26 @@ _CHARTED = ("sent", "delivered", "opened", "clicked", "bounced", "complained")
 
 @routes.view("/")
 def overview(context: RequestContext) -> Page:
-    db, tenant = context.db, context.text("tenant")
+    tenant = context.text("tenant")
     chosen_range = context.choice("range", list(RANGES)) or "1h"
     grain, count, pattern = RANGES[chosen_range]
-    step, now = timedelta(**{f"{grain}s": 1}), datetime.now(UTC)
-    latest = now - (now - datetime.fromtimestamp(0, UTC)) % step
-    periods = [latest - step * back for back in reversed(range(count))]
+    request = GetCounts.parse({"tenant": tenant, "grain": grain, "periods": count})
+    counted = get_counts(context, request).periods
+    periods = [period.start for period in counted]
     labels = [period.strftime(pattern) for period in periods]
 
     types: dict[datetime, Counter[str]] = defaultdict(Counter)
     speeds: dict[datetime, Counter[int]] = defaultdict(Counter)
-    for period, event_type, seconds, events in read_counts(db, grain, tenant, periods[0], latest):
-        name = event_type.removeprefix("email.")
-        types[period][name if name in _CHARTED else "other"] += events
-        speeds[period][seconds] += events * bool(seconds)
+    for period in counted:
+        speeds[period.start].update(period.delivery_seconds)
+        for event_type, events in period.events.items():
+            name = event_type.removeprefix("email.")
+            types[period.start][name if name in _CHARTED else "other"] += events
     totals = sum(types.values(), Counter[str]())
     health = get_status(context, GetStatus.parse({"tenant": tenant, "consumers": False}))
     values = {
         "tenant": tenant,
-        "tenants": list(tenants.find(db)),
+        "tenants": [entry.name for entry in entries_for(context)],
         "range": chosen_range,
         "ranges": list(RANGES),
         "state": health,

@@ -8,6 +8,7 @@ from math import ceil
 
 from sendtrail.domain.archive.store import read_back
 from sendtrail.domain.events.model import Event
+from sendtrail.domain.tenants.reach import Reach, tenant_of
 from sendtrail.infra.database import Database, advisory_lock, transaction
 from sendtrail.infra.kafka.raw import RawEvent
 
@@ -116,9 +117,10 @@ def _add_keys(db: Database, keys: Iterable[Key], sign: int) -> None:
 
 
 def read_counts(
-    db: Database, grain: str, tenant: str | None, first: datetime, last: datetime
+    db: Database, grain: str, reach: Reach, first: datetime, last: datetime
 ) -> list[tuple[datetime, str, int, int]]:
     """Return each period's events by type and by how long a delivery took."""
+    tenant = tenant_of(reach)
     query = """
         SELECT period, type, seconds, sum(events)::bigint FROM sendtrail.event_counts
         WHERE grain = %s AND of_all = %s AND tenant = %s AND period BETWEEN %s AND %s

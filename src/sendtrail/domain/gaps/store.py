@@ -1,17 +1,16 @@
 """The store of deliveries. The view `sendtrail.gaps` says which of them are gaps."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, get_args
 
 import msgspec
 
 from sendtrail.domain.gaps.deliveries import Delivery
-from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
+from sendtrail.domain.tenants.reach import Reach, tenant_of
 from sendtrail.infra.database import (
     Database,
-    Row,
     advisory_lock,
     fill_in_matching,
     select_matching,
@@ -98,7 +97,7 @@ class Slo:
 
 @dataclass(frozen=True)
 class Filter:
-    reach: Reach = ALL_TENANTS
+    reach: Reach
     kind: Kind | None = None
     diagnosis: Diagnosis | None = None
     email_ids: list[str] | None = None
@@ -205,14 +204,6 @@ def find_gaps(db: Database, limit: int | None, chosen: Filter) -> Iterator[Gap]:
         SELECT * FROM sendtrail.diagnosed_gaps WHERE {matching} ORDER BY since, email_id, recipient
     """
     return (Gap(**row) for row in select_matching(db, query, chosen.conditions(), limit))
-
-
-def list_gaps(db: Database, limit: int | None, chosen: Filter) -> Iterator[Row]:
-    return map(asdict, find_gaps(db, limit, chosen))
-
-
-def list_slos(db: Database) -> list[Row]:
-    return list(map(asdict, read_slos(db, ALL_TENANTS)))
 
 
 def count_gaps(db: Database, chosen: Filter) -> dict[str, int]:

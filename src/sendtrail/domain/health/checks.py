@@ -159,7 +159,12 @@ def _routing(db: Database, settings: Settings) -> Iterator[Finding]:
         yield Finding("routing", "failed", detail, f"{cure}, then run:\n{replay}")
     if count := len(list(unrouted_events.list_unrouted(db, _MOST_COUNTED))):
         detail = f"Events that reached no tenant: {count:,}{' or more' * (count == _MOST_COUNTED)}."
-        yield Finding("routing", "warning", detail, f"Once they have a tenant, run:\n{replay}")
+        dismiss = command("unrouted", "dismiss", data_dir=settings.data_dir)
+        cure = (
+            f"Give them a tenant, or set SENDTRAIL_DEFAULT_TENANT, and run:\n{replay}\n"
+            f"Dismiss those that will never have one:\n{dismiss}"
+        )
+        yield Finding("routing", "warning", detail, cure)
 
 
 def _recovery(state: Completeness) -> Iterator[Finding]:

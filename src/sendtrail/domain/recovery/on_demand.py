@@ -1,13 +1,10 @@
-"""A single pass, as `sendtrail reconcile` makes it: first find, then recover.
-
-Each function yields after every short step, and can be begun again with the same arguments.
-"""
+"""A single pass, as `sendtrail reconcile` makes it: first find, then recover."""
 
 import time
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from sendtrail.domain.recovery import checkpoint, missing
+from sendtrail.domain.recovery import checkpoint
 from sendtrail.domain.recovery.reconciler import EXPLANATIONS, Reconciler
 from sendtrail.domain.recovery.recovery import note_arrivals
 from sendtrail.domain.recovery.scanning import has_seen_enough
@@ -31,29 +28,17 @@ def find(db: Database, reconciler: Reconciler, asked_at: datetime) -> Iterator[b
     while not checkpoint.has_scanned_since(db, asked_at):
         if not (had_turn := reconciler.scan()):
             time.sleep(_IDLE_SECONDS)  # A running service has this page.
-        yield had_turn
         if has_seen_enough(db):
             break
+        yield had_turn
 
 
-def recover(
-    db: Database,
-    reconciler: Reconciler,
-    listed_before: datetime,
-    moved_at: datetime,
-    patience: timedelta,
-) -> Iterator[tuple[int, datetime]]:
-    """Recover events until nothing helps. Yield how many remain, and when one was last tried."""
-    longest_idle = 2 * patience + timedelta(seconds=5)
-    while True:
-        step_ends, moved = time.monotonic() + _STEP_SECONDS, False
-        while time.monotonic() < step_ends:
-            if reconciler.recover():
-                moved = True
-            else:
-                time.sleep(_IDLE_SECONDS)
-        now, remaining = database_time(db), missing.count(db, listed_before=listed_before)
-        moved_at = now if moved else moved_at
-        yield remaining, moved_at
-        if not remaining or now - moved_at > longest_idle:
-            return
+def recover_some(reconciler: Reconciler) -> bool:
+    """Recover events for a moment. Return whether any was due."""
+    ends, tried = time.monotonic() + _STEP_SECONDS, False
+    while time.monotonic() < ends:
+        if reconciler.recover():
+            tried = True
+        else:
+            time.sleep(_IDLE_SECONDS)
+    return tried

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sendtrail.domain.health.findings import Finding
+from sendtrail.domain.routing.routes import all_routes
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.accounts import Access, UnmanagedError
 from sendtrail.domain.tenants.acls import (
@@ -62,13 +63,18 @@ def _stray_grants(settings: Settings, acls: list[Acl]) -> Iterator[Finding]:
             for tenant in tenants.find(db).values()
             if tenant.account
             for acl in reader_acls(f"User:{tenant.account}", topics.of_tenant(tenant.name))
+        } | {
+            acl
+            for route in all_routes(db).values()
+            if route.account
+            for acl in reader_acls(f"User:{route.account}", topics.of_route(route.name))
         }
     for acl in acls:
         grants = acl.permission == "ALLOW" and acl.touches(f"{settings.topic_prefix}.")
         if grants and acl not in expected and acl.principal not in services:
             # Any other principal was let in by name, so presumably on purpose.
             leak = acl.principal == EVERYONE or acl.principal.startswith(
-                f"User:{topics.tenant_prefix}"
+                tuple(f"User:{prefix}" for prefix in topics.output_prefixes)
             )
             yield Finding(
                 "isolation",
