@@ -99,11 +99,11 @@ def test_tail_follows_live_from_now_and_finds_new_tenants(deployment):
 @pytest.mark.parametrize(
     ("arguments", "variables", "cause"),
     [
-        (["events", "show", "msg_none"], {}, "no event msg_none"),
+        (["events", "show", "msg_none"], {}, "no event 'msg_none'"),
         (["events", "list", "--since", "01/02/2027"], {}, "neither a time"),
         (["events", "list"], {"SENDTRAIL_DATABASE_URL": ""}, "Set SENDTRAIL_DATABASE_URL"),
         (["tail", "nobody", "--stored"], {}, "no such topic"),
-        (["events", "list", "--tenant", b"\xff"], {}, "can't encode"),
+        (["events", "list", "--tenant", b"\xff"], {}, "not text"),
         (["tail"], {"SENDTRAIL_KAFKA_LINGERING": "1"}, "lingering"),
         (["simulate"], {}, "This installation is live"),
         (["simulate"], {"RESEND_WEBHOOK_SECRET": None}, "This installation is live"),
