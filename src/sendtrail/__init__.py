@@ -4,17 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sendtrail.client import (
+    from sendtrail.client import Client
+    from sendtrail.client.errors import (
         ApiError,
         AuthorizationError,
-        Client,
+        ConflictError,
+        CursorExpiredError,
         IdempotencyConflictError,
         InvalidRequestError,
         JourneyNotReadyError,
-        Message,
         NotFoundError,
-        SendResult,
         UnavailableError,
+    )
+    from sendtrail.client.feed import Feed
+    from sendtrail.client.results import (
+        ArchivedEvent,
+        Bounce,
+        Cancellation,
+        Handover,
+        Job,
+        Message,
+        MessageSummary,
+        Replay,
+        SendResult,
+        Suppression,
+        Tenant,
+        TenantRemoval,
+        Timeline,
+        TimelineEntry,
     )
     from sendtrail.domain.events.bodies import Event
     from sendtrail.errors import SendtrailError
@@ -22,22 +39,39 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApiError",
+    "ArchivedEvent",
     "AuthorizationError",
+    "Bounce",
+    "Cancellation",
     "Client",
+    "ConflictError",
+    "CursorExpiredError",
     "Event",
+    "Feed",
     "HandlerFailedError",
+    "Handover",
     "IdempotencyConflictError",
     "InvalidRequestError",
+    "Job",
     "JourneyNotReadyError",
     "Message",
+    "MessageSummary",
     "NotFoundError",
+    "Replay",
     "SendResult",
     "SendtrailError",
+    "Suppression",
+    "Tenant",
+    "TenantRemoval",
+    "Timeline",
+    "TimelineEntry",
     "UnavailableError",
     "subscribe",
 ]
 _HOMES = {
+    "Client": "client",
     "Event": "domain.events.bodies",
+    "Feed": "client.feed",
     "HandlerFailedError": "subscriber",
     "SendtrailError": "errors",
     "subscribe": "subscriber",
@@ -48,4 +82,5 @@ def __getattr__(name: str) -> Any:
     # Loaded on use: the command's help and the first install must not need Kafka's client.
     if name not in __all__:
         raise AttributeError(f"module 'sendtrail' has no attribute {name!r}")
-    return getattr(import_module(f"sendtrail.{_HOMES.get(name, 'client')}"), name)
+    home = _HOMES.get(name, "client.errors" if name.endswith("Error") else "client.results")
+    return getattr(import_module(f"sendtrail.{home}"), name)

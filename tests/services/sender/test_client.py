@@ -4,7 +4,6 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -14,8 +13,6 @@ import sendtrail
 from sendtrail.errors import SEND_STATUSES
 from tests.support.receiver import receiving
 from tests.support.sender import VARIABLES, unique
-
-OPENAPI = files("sendtrail_schemas") / "openapi.yaml"
 
 
 def test_the_client_sends_reads_and_raises_typed_errors(shared):
@@ -102,7 +99,7 @@ def test_schemathesis_holds_the_server_to_the_openapi_file(app, tmp_path, mode):
         "--max-examples": "60",
         "--seed": "1",
     }
-    command = [Path(sys.executable).with_name("schemathesis"), "run", str(OPENAPI)]
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{app.url}/openapi.yaml"]
     arguments = [part for option in options.items() for part in option]
     result = subprocess.run([*command, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

@@ -78,7 +78,7 @@ class FeedReader:
         # The consumer knows a topic by its name, and would have read on in a rebuilt one.
         if events and (now := find_topic(self.cluster, topic.name)) != topic:
             raise SendtrailError(f"{topic} became {now} while it was read.")
-        cursor = _prefix(topic) + ".".join(map(str, offsets))
+        cursor = _cursor(_prefix(topic), offsets)
         spent = time.thread_time() - started if events else 0
         return _page(events, cursor, dict(zip(partitions, offsets, strict=True)), spent)
 
@@ -111,35 +111,31 @@ class FeedReader:
         self, query: PageQuery, topic: Topic, offsets: list[int], ends: list[int]
     ) -> list[bytes]:
         events: list[bytes] = []
+        cursors: list[bytes] = []  # Each is before its event, and past any markers.
         room, prefix = MAX_PAGE_BYTES - 4096, _prefix(topic)
-
-        def cursor_after(partition: int) -> str:
-            moved = offsets.copy()
-            moved[partition] += 1
-            return prefix + ".".join(map(str, moved))
-
         try:
             with self._reader_at(topic, offsets) as reader:
                 # A full page stops at the record that follows, and not at a marker before it.
                 for record in reader.read(topic, offsets, ends):
                     if len(events) == query.limit:
                         break
-                    partition = record.partition() or 0
-                    event, added = as_json(record.value() or b""), b""
+                    event = as_json(record.value() or b"")
                     if replay_id := replay_id_of(record):
-                        added = b',"replay_id":' + msgspec.json.encode(replay_id)
+                        event = b'%b,"replay_id":%b}' % (event[:-1], msgspec.json.encode(replay_id))
+                    room -= len(event) + 1
                     if query.with_cursors:
-                        added += b',"cursor":"%b"' % cursor_after(partition).encode()
-                    room -= len(event) + len(added) + 1
+                        cursors.append(_cursor(prefix, offsets).encode())
+                        room -= len(cursors[-1]) + 16
                     if room < 0 and events:
                         break
-                    events.append(b"%b%b}" % (event[:-1], added) if added else event)
+                    events.append(event)
         except UnreadableRecordError:
             if not events:
+                beyond = [at + (p == record.partition()) for p, at in enumerate(offsets)]
                 raise RefusedError(
                     "conflict",
                     "The next record on the topic is not one that Sendtrail wrote. To pass over "
-                    f"it, give {cursor_after(partition)} as `after`.",
+                    f"it, give {_cursor(prefix, beyond)} as `after`.",
                 ) from None
         except OffsetGoneError:
             if query.after is None:
@@ -148,7 +144,11 @@ class FeedReader:
                 "Kafka no longer keeps the events that follow this cursor. "
                 f"{_START_AGAIN}, and get the missed ones from the archive or by a replay."
             ) from None
-        return events
+        if not query.with_cursors:
+            return events
+        following = [*cursors[1 : len(events)], _cursor(prefix, offsets).encode()]
+        pairs = zip(events, following, strict=False)
+        return [b'%b,"cursor":"%b"}' % (event[:-1], cursor) for event, cursor in pairs]
 
     @contextmanager
     def _reader_at(self, topic: Topic, offsets: list[int]) -> Iterator[SeekingReader]:
@@ -188,6 +188,10 @@ def _page(
 
 def _prefix(topic: Topic) -> str:
     return f"{_digest(topic.name)}.{_digest(topic.id)}."
+
+
+def _cursor(prefix: str, offsets: list[int]) -> str:
+    return prefix + ".".join(map(str, offsets))
 
 
 def _digest(text: str) -> str:
