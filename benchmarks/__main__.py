@@ -4,12 +4,22 @@ import argparse
 import os
 import platform
 
-from benchmarks import backlog, footprint, gateway, growth, latency, pipeline, sending, subscribing
+from benchmarks import (
+    api,
+    backlog,
+    footprint,
+    gateway,
+    growth,
+    latency,
+    pipeline,
+    sending,
+    subscribing,
+)
 from benchmarks.workload import Workload
 
 PARTS = {
     part.__name__.removeprefix("benchmarks."): part
-    for part in (pipeline, gateway, latency, backlog, subscribing, sending, footprint, growth)
+    for part in (pipeline, gateway, latency, backlog, subscribing, sending, footprint, growth, api)
 }
 
 
@@ -22,7 +32,13 @@ def main():
         "--workloads", type=Workload.parse, nargs="+", metavar="TENANTS,BYTES,REPEATS"
     )
     parser.add_argument("--connections", type=int, nargs="+", default=[64, 256])
-    parser.add_argument("--stored", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument(
+        "--stored",
+        type=int,
+        nargs="+",
+        default=[1_000_000, 10_000_000],
+        help="events in the archive. The part api takes the last",
+    )
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")

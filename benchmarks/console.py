@@ -2,14 +2,12 @@
 
 import random
 import time
-from hashlib import md5
 from statistics import median
-from uuid import UUID
 
 import httpx
 
 from benchmarks import report
-from benchmarks.filling import EMAILS_TO_AN_ADDRESS
+from benchmarks.filling import address_of, email_id_of, event_id_of
 from sendtrail.domain.access.sign_ins import issue_link
 from sendtrail.infra.service import console_url
 
@@ -31,20 +29,17 @@ def report_pages(results):
 
 
 def _time_pages(browser, emails):
-    def email_id(number):
-        return UUID(md5(f"email{number}".encode()).hexdigest())
-
     # Each with the words that a right answer has.
     pages = {
         "search for an address": (
-            lambda n: f"/search?q=person{n // EMAILS_TO_AN_ADDRESS}@mail.example",
+            lambda n: f"/search?q={address_of(n)}",
             "order {}<",
         ),
         "search for an event id": (
-            lambda n: f"/search?q=msg_{md5(f'1.{n}'.encode()).hexdigest()}",
+            lambda n: f"/search?q={event_id_of(n)}",
             "order {}<",
         ),
-        "timeline": (lambda n: f"/email?id={email_id(n)}", "order {}<"),
+        "timeline": (lambda n: f"/email?id={email_id_of(n)}", "order {}<"),
         "archive, a tenant's bounces": (
             lambda n: f"/events?tenant=shop-{n % 100}&type=email.bounced",
             "Your receipt",

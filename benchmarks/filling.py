@@ -1,5 +1,8 @@
 """Filling the database by SQL with what the pipeline would have stored in 30 days."""
 
+from hashlib import md5
+from uuid import UUID
+
 from sendtrail.domain.archive.counts import fold
 from sendtrail.domain.health.services import SERVICES
 from sendtrail.infra.consuming.positions import await_watermark
@@ -48,6 +51,19 @@ FILL = [
     ) AS steps (seconds, type) GROUP BY 1, seconds, tenant, type
     """,
 ]
+
+
+def email_id_of(number):
+    return str(UUID(md5(f"email{number}".encode()).hexdigest()))
+
+
+def event_id_of(number):
+    """The id of the email's outcome."""
+    return f"msg_{md5(f'1.{number}'.encode()).hexdigest()}"
+
+
+def address_of(number):
+    return f"person{number // EMAILS_TO_AN_ADDRESS}@mail.example"
 
 
 def fill(rig, first, end):

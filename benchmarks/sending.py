@@ -57,6 +57,12 @@ class Bench:
             report.ratio("beside the usual receiver", rates, theirs)
         usual.account()
 
+    def accept_once(self):
+        """Return the rate of one round of small requests, whose mail is then canceled."""
+        rate, _ = self._queue(trigger := self._journey(), self._count)
+        account(self._count, {"stored": log.cancel(self._db, log.Filter(journey=trigger))})
+        return rate
+
     def dispatch(self, rounds):
         limit = self._settings.resend_rate
         report.heading(f"Dispatch, at {limit:g} requests a second")

@@ -25,6 +25,7 @@ ALERTMANAGER = Prerequisite(
 CURL = Prerequisite("curl", lambda: shutil.which("curl"), apt="curl", brew="curl")
 WGET = Prerequisite("Wget", lambda: shutil.which("wget"), apt="wget", brew="wget")
 NODE = Prerequisite("Node.js", lambda: shutil.which("node"), apt="nodejs (>= 18)", brew="node")
+NPM = Prerequisite("npm", lambda: shutil.which("npm"), apt="npm", brew="node")
 
 
 def find_chromium():
@@ -52,7 +53,7 @@ if __name__ == "__main__":
     ensure(
         [
             *(KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER, CURL, WGET),
-            *(NODE, CHROMIUM, PGBOUNCER, OPENSSL),
+            *(NODE, NPM, CHROMIUM, PGBOUNCER, OPENSSL),
         ],
         assume_yes="--yes" in sys.argv,
     )
