@@ -17,7 +17,8 @@ from benchmarks.rig import account, fresh_rig
 from benchmarks.workload import Workload
 from sendtrail.domain.journeys.journey import parse_journey
 from sendtrail.domain.journeys.store import apply_journey
-from sendtrail.domain.sending import holds, log
+from sendtrail.domain.sending import holds, log, queries
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.local.first_try import sample_key
 from sendtrail.resend.client import open_http
 
@@ -49,7 +50,7 @@ class Bench:
             for _ in range(rounds):
                 theirs.append(usual.play_round(count, at_once))
                 ours.append(self._queue(trigger, count, size, at_once))
-            account(rounds * count, {"stored": log.cancel(self._db, log.Filter(journey=trigger))})
+            account(rounds * count, {"stored": self._cancel(trigger)})
             rates, costs = zip(*ours, strict=True)
             report.figure(usual.name, theirs)
             report.figure("accepted", rates)
@@ -60,7 +61,7 @@ class Bench:
     def accept_once(self):
         """Return the rate of one round of small requests, whose mail is then canceled."""
         rate, _ = self._queue(trigger := self._journey(), self._count)
-        account(self._count, {"stored": log.cancel(self._db, log.Filter(journey=trigger))})
+        account(self._count, {"stored": self._cancel(trigger)})
         return rate
 
     def dispatch(self, rounds):
@@ -80,6 +81,10 @@ class Bench:
         account(rounds * (count + LONE_EMAILS) + LONE_EMAILS, self._count_mail())
         for name, delays in (("an email during it", during), ("a lone email", alone)):
             print(f"  {name} leaves in {median(delays):.3f} s, at most {max(delays):.3f} s")
+
+    def _cancel(self, trigger):
+        waiting = queries.tenants_by_id(self._db, queries.Filter(ALL_TENANTS, journey=trigger))
+        return log.cancel_messages(self._db, list(waiting))
 
     def _count_mail(self):
         recipients, query = [], {"limit": 100}

@@ -4,27 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sendtrail.client import Client
-    from sendtrail.client.errors import (
+    from sendtrail.client import (
         ApiError,
-        AuthorizationError,
-        ConflictError,
-        CursorExpiredError,
-        IdempotencyConflictError,
-        InvalidRequestError,
-        JourneyNotReadyError,
-        NotFoundError,
-        UnavailableError,
-    )
-    from sendtrail.client.feed import Feed
-    from sendtrail.client.results import (
         ArchivedEvent,
+        AuthorizationError,
         Bounce,
         Cancellation,
+        Client,
+        ConflictError,
+        CursorExpiredError,
+        Feed,
         Handover,
+        IdempotencyConflictError,
+        InvalidRequestError,
         Job,
+        JourneyNotReadyError,
         Message,
         MessageSummary,
+        NotFoundError,
         Replay,
         SendResult,
         Suppression,
@@ -32,6 +29,7 @@ if TYPE_CHECKING:
         TenantRemoval,
         Timeline,
         TimelineEntry,
+        UnavailableError,
     )
     from sendtrail.domain.events.bodies import Event
     from sendtrail.errors import SendtrailError
@@ -69,9 +67,7 @@ __all__ = [
     "subscribe",
 ]
 _HOMES = {
-    "Client": "client",
     "Event": "domain.events.bodies",
-    "Feed": "client.feed",
     "HandlerFailedError": "subscriber",
     "SendtrailError": "errors",
     "subscribe": "subscriber",
@@ -82,5 +78,4 @@ def __getattr__(name: str) -> Any:
     # Loaded on use: the command's help and the first install must not need Kafka's client.
     if name not in __all__:
         raise AttributeError(f"module 'sendtrail' has no attribute {name!r}")
-    home = _HOMES.get(name, "client.errors" if name.endswith("Error") else "client.results")
-    return getattr(import_module(f"sendtrail.{home}"), name)
+    return getattr(import_module(f"sendtrail.{_HOMES.get(name, 'client')}"), name)
