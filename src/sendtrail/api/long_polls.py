@@ -10,6 +10,7 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from sendtrail.api.endpoint import Call
+from sendtrail.api.throttle import Throttle
 from sendtrail.domain.routing.feed import EncodedPage, FeedReader, PageQuery
 from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.kafka.cluster import PartitionId
@@ -23,32 +24,6 @@ _READ_SECONDS = 12
 _WATCH_SECONDS = 0.05
 _WATCH_SECONDS_FOR_A_PARTITION = 0.0005  # keeps the watch to a few hundredths of a core
 _AWAIT_TOPIC_SECONDS = 1
-_BUSY_LOAD, _LOAD_WINDOW_SECONDS = 0.2, 0.1
-_SHARE_WHEN_BUSY, _LIMIT_WHEN_BUSY = 0.05, 1000
-_FREE_CPU_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 2.0
-
-
-class _Throttle:
-    """Encoding a page holds the GIL. While the event loop is busy, as it is with many sends, the
-    readers of backlogs share a small part of the time. A page of a few events never waits."""
-
-    def __init__(self) -> None:
-        self._sample = (time.monotonic(), time.thread_time())
-        self._is_busy, self._free_at = False, 0.0
-
-    def shorten(self, query: PageQuery) -> PageQuery:
-        now, used = time.monotonic(), time.thread_time()
-        if (window := now - self._sample[0]) > _LOAD_WINDOW_SECONDS:
-            self._is_busy = used - self._sample[1] > _BUSY_LOAD * window
-            self._sample = (now, used)
-        return replace(query, limit=min(query.limit, _LIMIT_WHEN_BUSY)) if self._is_busy else query
-
-    async def pause_after(self, page: EncodedPage) -> None:
-        if self._is_busy and page.cpu_seconds > _FREE_CPU_SECONDS:
-            now = time.monotonic()
-            free_at = max(self._free_at, now) + page.cpu_seconds / _SHARE_WHEN_BUSY
-            self._free_at = min(free_at, now + _LONGEST_PAUSE_SECONDS)
-            await asyncio.sleep(self._free_at - now)
 
 
 class _Feeds:
@@ -56,7 +31,7 @@ class _Feeds:
         self._reader = FeedReader(settings)
         self._threads = ThreadPoolExecutor(_READERS)
         self._watch_thread = ThreadPoolExecutor(1)
-        self._throttle = _Throttle()
+        self._throttle = Throttle()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._reads: dict[PageQuery, asyncio.Task[EncodedPage]] = {}
         self._waiting: dict[asyncio.Future[None], dict[PartitionId, int]] = {}
@@ -93,9 +68,10 @@ class _Feeds:
             async with asyncio.timeout(_READ_SECONDS), lock:
                 if self._closed:
                     raise RefusedError("unavailable", "The service is stopping. Try again.")
-                reading = self._threads.submit(self._reader.read, self._throttle.shorten(query))
+                shorter = replace(query, limit=self._throttle.shorten(query.limit))
+                reading = self._threads.submit(self._reader.read, shorter)
                 page = await asyncio.wrap_future(reading)
-                await self._throttle.pause_after(page)
+                await asyncio.sleep(self._throttle.pause_after(page.cpu_seconds))
                 return page
         except TimeoutError:
             raise SendtrailError(f"Reading {query.topic} took over {_READ_SECONDS} s.") from None

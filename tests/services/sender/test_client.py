@@ -12,7 +12,7 @@ import yaml
 import sendtrail
 from sendtrail.errors import SEND_STATUSES
 from tests.support.receiver import receiving
-from tests.support.sender import VARIABLES, unique
+from tests.support.sender import STEP, VARIABLES, unique
 
 
 def test_the_client_sends_reads_and_raises_typed_errors(shared):
@@ -38,6 +38,22 @@ def test_the_client_sends_reads_and_raises_typed_errors(shared):
         pytest.raises(sendtrail.AuthorizationError),
     ):
         client.message("x")
+
+
+def test_it_finds_and_cancels_messages_by_their_key(shared):
+    steps = [STEP | {"delay": "1h"}] * 2
+    trigger, keys = shared.journey(steps=steps)["trigger_key"], [unique(), unique()]
+    with sendtrail.Client(shared.url, shared.new_key(scopes=["admin"])) as client:
+        sent, other = (
+            client.send(trigger, "ida@mail.example", VARIABLES, idempotency_key=key).message_ids
+            for key in keys
+        )
+        assert client.cancel_messages(idempotency_key=keys[0]) == sendtrail.Cancellation(2, 2)
+        found = client.messages(idempotency_key=keys[0])
+        assert {message.id: message.state for message in found} == dict.fromkeys(sent, "canceled")
+        assert client.message(other[0]).outcome == "queued"
+        assert client.cancel_message(other[1]).state == "canceled"
+        assert client.timeline(other[1]).message.id == other[1]
 
 
 @contextmanager
