@@ -35,7 +35,7 @@ def test_a_tenants_life(client):
 def test_suppressions_come_in_pages_and_keep_their_spelling(client):
     addresses = ["a+b@mail.example", "c/d@mail.example", "e%41@mail.example"]
     for address in addresses:
-        client.add_suppression(address)
+        assert client.add_suppression(address).changed == 1
     assert sorted(found.address for found in client.suppressions()) == addresses
     assert [client.suppression(address).address for address in addresses] == addresses
     client.remove_suppression(addresses[0])

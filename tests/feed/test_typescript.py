@@ -50,5 +50,5 @@ def test_a_client_generated_from_the_openapi_file_type_checks_and_works(api, dep
         f"event {sent.event_id} email.sent ida@example.com",
         f"event {delivered.event_id} email.delivered ida@example.com",
     ]
-    assert outcomes == 'outcomes {"ida@example.com":"delivered"}'
+    assert outcomes == 'outcomes {"ida@example.com":"email.delivered"}'
     assert run(cursor.split()[1]) == [topic, cursor]

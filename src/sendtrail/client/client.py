@@ -19,6 +19,7 @@ from sendtrail.client.results import (
     Replay,
     SendResult,
     Suppression,
+    SuppressionChange,
     Tenant,
     TenantRemoval,
     Timeline,
@@ -174,11 +175,11 @@ class Client:
         """Raises `NotFoundError` if the address is not suppressed."""
         return self._api.get(path_of("suppressions", address), Suppression)
 
-    def add_suppression(self, address: str) -> None:
-        self._api.change("PUT", path_of("suppressions", address), dict)
+    def add_suppression(self, address: str) -> SuppressionChange:
+        return self._api.change("PUT", path_of("suppressions", address), SuppressionChange)
 
-    def remove_suppression(self, address: str) -> None:
-        self._api.change("DELETE", path_of("suppressions", address), dict)
+    def remove_suppression(self, address: str) -> SuppressionChange:
+        return self._api.change("DELETE", path_of("suppressions", address), SuppressionChange)
 
     def start_replay(
         self,

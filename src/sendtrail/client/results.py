@@ -131,6 +131,11 @@ class Suppression(msgspec.Struct, frozen=True):
     email_id: str | None
 
 
+class SuppressionChange(msgspec.Struct, frozen=True):
+    changed: int  # 0 if it was so already
+    resend_error: str | None  # why Resend's own list was not changed too
+
+
 class Job(msgspec.Struct, frozen=True):
     id: str
     kind: str
