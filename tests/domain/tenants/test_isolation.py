@@ -177,7 +177,9 @@ def test_a_routes_account_reads_only_its_topic_until_it_is_rotated_or_removed(de
     assert (again["kafka"], again["account"]) == (None, route["kafka"]["sasl.username"])
     [rotated] = deployment.report("routes", "rotate", "feed")
     assert grants() == {f"User:{rotated['account']}"} != {f"User:{route['account']}"}
+    assert [result for result, _ in doctor(deployment)] == ["ok"]
     deployment.grant(wide := Acl(f"User:{rotated['account']}", "READ", "TOPIC", acme["topic"]))
+    assert [result for result, _ in doctor(deployment)] == ["failed"]
     deployment.report("routes", "remove", "feed")
     assert not grants()
     assert wide not in Access(deployment.settings).acls()
