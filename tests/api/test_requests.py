@@ -31,6 +31,7 @@ def nested(depth):
         ("POST /toys", "[]", 400, "not a JSON object"),
         ("POST /toys", b'{"name": "\xff"}', 400, "not a JSON object"),
         ("POST /toys", '{"name": "\\ud800"}', 400, "not a JSON object"),
+        pytest.param("GET /toys?name=" + "a" * 9000, None, 400, "over 8,190 bytes", id="long"),
         pytest.param("POST /toys", nested(33), 422, "nested at most 32", id="deep"),
         pytest.param("POST /toys", nested(100_000), 422, "nested at most 32", id="deeper"),
     ],

@@ -7,12 +7,36 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http_exceptions import LineTooLong
 
 MAX_CONNECTIONS = 4096
 # Longer than the 60 s that load balancers keep a connection, so that they are the ones to close it.
 IDLE_SECONDS = 75.0
 UNREAD_SECONDS = 30.0
 _SPARE_FILES = 128  # for Kafka, Postgres, Resend and the operations port
+
+
+class _Connection(web.RequestHandler):
+    __slots__ = ()
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        """Refuse what aiohttp cannot parse as the APIs refuse, and do not quote its bytes."""
+        plain = super().handle_error(request, status, exc, message)
+        if status != 400:
+            return plain
+        cause = "The request is not valid HTTP, or has too many headers."
+        if isinstance(exc, LineTooLong):
+            cause = f"The URL or a header is over {self.max_line_size:,} bytes."
+        error = {"code": "invalid_request", "message": cause}
+        response = web.json_response(error, status=400, headers={"Cache-Control": "no-store"})
+        response.force_close()
+        return response
 
 
 class BoundedServer(web.Server):
@@ -42,6 +66,9 @@ class BoundedServer(web.Server):
         self._open: dict[web.RequestHandler, asyncio.Transport] = {}
         self._idle: dict[web.RequestHandler, None] = {}  # the longest idle first
         self._close_stalled_readers({})
+
+    def __call__(self) -> web.RequestHandler:
+        return _Connection(self, loop=self._loop, **self._kwargs)
 
     def mark_busy(self, connection: web.RequestHandler) -> None:
         """The client waits for us, so its connection is not one to close."""
