@@ -40,6 +40,7 @@ def test_it_says_what_is_required_and_which_requests_take_an_idempotency_key(des
     schemas = described["components"]["schemas"]
     for name in ("Job", "JobPage", "Message"):
         assert schemas[name]["required"] == list(schemas[name]["properties"])
+    assert "cursor" not in schemas["FeedEvent"]["required"]
     assert "id" not in schemas["ResolveMessageBody"]["properties"]
     assert {"rate_limited", "cursor_expired"} < set(schemas["Error"]["properties"]["code"]["enum"])
     for endpoint in ENDPOINTS:

@@ -38,9 +38,10 @@ class _Schemas(GenerateJsonSchema):
         return False
 
     def field_is_required(self, field: Any, total: bool) -> bool:
-        """An answer has every field, also those that have a default."""
+        """An answer has every field, also those with a default, unless its type says otherwise."""
+        has_all = self._config.config_dict.get("json_schema_serialization_defaults_required", True)
         is_answered = self.mode == "serialization" and field["type"] != "typed-dict-field"
-        return is_answered or super().field_is_required(field, total)
+        return (is_answered and has_all) or super().field_is_required(field, total)
 
     def normalize_name(self, name: str) -> str:
         """Spell `Page[Job]` as `JobPage`, and tell two types of one name apart by subject."""

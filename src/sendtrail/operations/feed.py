@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, with_config
 
 from sendtrail.domain.routing import routes
 from sendtrail.domain.routing.feed import PageQuery, parse_cursor
@@ -38,6 +38,7 @@ class Feed:
     query: PageQuery
 
 
+@with_config(ConfigDict(json_schema_serialization_defaults_required=False))
 @dataclass(frozen=True)
 class FeedEvent:
     """An event in the JSON format. `replay_id` is there if a replay brought it."""
