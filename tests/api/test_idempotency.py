@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from sendtrail.api import app
+from sendtrail.api.endpoints import ENDPOINTS
 from sendtrail.domain.access import answers
 from sendtrail.errors import RefusedError, SendtrailError
 from tests.support.api import Api, calling
@@ -117,3 +118,24 @@ def test_answers_expire_and_are_deleted(toys, monkeypatch):
     monkeypatch.setattr(app, "_SWEEP_SECONDS", 0.01)
     with closing(Api(toys.api.deployment, [])):
         wait_for(lambda: toys.sql("SELECT count(*) FROM sendtrail.api_answers") == [(1,)])
+
+
+@pytest.mark.accounts
+def test_a_tenant_is_made_once_and_a_replay_started_once(api, deployment):
+    def twice(path, **fields):
+        headers = {"idempotency-key": path}
+        first, again = (api.admin.post(path, json=fields, headers=headers) for _ in range(2))
+        assert (first.is_success, again.content) == (True, first.content)
+        return first.json()
+
+    assert twice("/tenants", name="acme")["kafka"]["sasl.password"]
+    twice("/replays", tenant="acme", restart=True, counted_at="1s")
+    twice("/keys", mode="live")
+    assert deployment.sql("SELECT count(*) FROM sendtrail.jobs") == [(1,)]
+    assert deployment.sql("SELECT count(*) FROM sendtrail.activity") == [(3,)]
+
+
+def test_each_change_says_whether_it_may_run_again_after_a_crash():
+    unsafe = [e.path for e in ENDPOINTS if e.is_change and not (e.is_atomic or e.is_repeatable)]
+    # Each could act on more the second time: on messages that are unknown again, or at Resend.
+    assert set(unsafe) <= {"/messages/resolve", "/webhooks/sync"}
