@@ -1,0 +1,99 @@
+"""What to ask of each operation that a key bound to a tenant may call.
+
+`$name` stands for a thing in `two_tenants.things_of`. An operation's first request is asked with
+each of its fields in turn naming the other tenant's thing. Further ones are asked as they are.
+"""
+
+from tests.api.two_tenants import SHARED_ADDRESS, SHARED_JOURNEY
+
+_JOURNEY = {
+    "id": "$journey",
+    "trigger_key": "$trigger",
+    "from": "hello@$domain",
+    "steps": [{"subject": "Hello", "text": "Hello"}],
+}
+_UNKNOWN = {"resolution": "failed"}
+
+CASES = {
+    "list_tenants": [{}],
+    "get_tenant": [{"name": "$tenant"}],
+    "list_events": [{}, {"recipient": SHARED_ADDRESS}],
+    "export_events": [{}, {"recipient": SHARED_ADDRESS}],
+    "get_event": [{"id": "$event"}],
+    "get_email": [{"id": "$email"}, {"id": "$message"}],
+    "get_address_history": [{"address": "$address"}, {"address": SHARED_ADDRESS}],
+    "search": [{"q": "$address"}, *({"q": f"${kind}"} for kind in ("email", "event", "message"))],
+    "list_rates": [{}],
+    "get_counts": [{}],
+    "read_tenant_feed": [{"name": "$tenant"}],
+    "list_messages": [{}, {"to": SHARED_ADDRESS}],
+    "count_messages": [{}],
+    "get_message": [{"id": "$message"}],
+    "cancel_message": [{"id": "$message"}],
+    "cancel_messages": [{"since": "1d"}, {"all": True}],
+    "resolve_message": [{"id": "$unknown_message", **_UNKNOWN}],
+    "resolve_messages": [{"since": "1d", **_UNKNOWN}, {"all": True, **_UNKNOWN}],
+    "list_journeys": [{}],
+    "get_journey": [{"id": "$journey"}, {"id": SHARED_JOURNEY}],
+    "preview_journey": [{"id": "$journey", "variables": {"name": "Ida", "action_url": "/"}}],
+    "apply_journey": [
+        _JOURNEY,
+        _JOURNEY | {"id": SHARED_JOURNEY},
+        _JOURNEY | {"id": "acme:new", "trigger_key": "acme-new"},
+    ],
+    "list_keys": [{}],
+    "create_key": [{"mode": "live"}, {"mode": "live", "scopes": ["admin"]}],
+    "revoke_key": [{"id": "$key"}],
+    "list_pauses": [{}],
+    "pause_dispatch": [{}, {"journey": SHARED_JOURNEY}],
+    "resume_dispatch": [{}, {"journey": SHARED_JOURNEY}],
+    "list_suppressions": [{}],
+    "get_suppression": [{"address": "$suppressed"}],
+    "list_replays": [{}],
+    "count_replay": [{"since": "1d"}, {"resume": "$replay"}, {"unrouted": True}, {"dead": True}],
+    "start_replay": [{"since": "2d"}, {"resume": "$replay"}, {"unrouted": True}, {"dead": True}],
+    "get_status": [{}],
+    "list_gaps": [{}],
+    "count_gaps": [{}],
+    "dismiss_gaps": [{"since": "1d"}],
+    "list_slos": [{}],
+    "list_jobs": [{}],
+    "get_job": [{"id": "$job"}],
+}
+
+# Each field of those operations is in its case, or names a thing, or is known to name none.
+NAMING = {
+    "tenant": "$tenant",
+    "match": "$tenant",
+    "recipient": "$address",
+    "to": "$address",
+    "address": "$suppressed",
+    "search": "$address",
+    "subject": "$subject",
+    "tags": ["$tag"],
+    "email_id": "$email",
+    "email_ids": ["$email"],
+    "event_ids": ["$event"],
+    "ids": ["$message"],
+    "journey": "$journey",
+    "idempotency_key": "$idempotency_key",
+}
+PLAIN = {
+    *("after", "limit", "since", "until", "type", "types", "kind", "state", "mode", "reason"),
+    *("grain", "periods", "wait", "cursors", "all", "diagnosis", "opened_before", "counted"),
+    *("max_lag_age", "confirmed", "removed", "source", "unrouted", "dead", "route", "restart"),
+    *(
+        "rate",
+        "resume",
+        "counted_at",
+        "consumers",
+        "scopes",
+        "name",
+        "status",
+        "reply_to",
+        "senders",
+    ),
+    *("expires_after", "version"),
+}
+# Where a field of one of the names above means something else.
+NOT_NAMING = {("apply_journey", "tags"), ("preview_journey", "journey")}
