@@ -159,6 +159,13 @@ def test_pages_are_bounded_in_bytes_and_still_take_any_event(api, topic, monkeyp
     assert len(page(api, topic)["data"]) == 2
 
 
+def test_a_page_that_was_read_ahead_and_found_empty_hides_no_later_event(api, topic):
+    _, after = read(api, topic, len(topic.commit([topic.event(subject="x" * 300_000)])))
+    ids = topic.commit(1)
+    read(api, topic, 1, after, limit=1)
+    assert [event["event_id"] for event in page(api, topic, after)["data"]] == ids
+
+
 def test_a_foreign_record_is_reported_and_can_be_passed(api, topic):
     first = topic.commit(1)
     topic.begin(0)

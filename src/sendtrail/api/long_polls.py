@@ -21,6 +21,8 @@ from sendtrail.operations.operation import Operation
 
 _READERS = 4
 _READ_SECONDS = 12
+_LARGE_PAGE_BYTES = 256 * 1024
+_AHEAD_SECONDS = 2
 _WATCH_SECONDS = 0.05
 _WATCH_SECONDS_FOR_A_PARTITION = 0.0005  # keeps the watch to a few hundredths of a core
 _AWAIT_TOPIC_SECONDS = 1
@@ -34,6 +36,7 @@ class _Feeds:
         self._throttle = Throttle()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._reads: dict[PageQuery, asyncio.Task[EncodedPage]] = {}
+        self._ahead: dict[PageQuery, asyncio.Task[EncodedPage | None]] = {}
         self._waiting: dict[asyncio.Future[None], dict[PartitionId, int]] = {}
         self._watcher: asyncio.Task[None] | None = None
         self._closed = False
@@ -42,10 +45,13 @@ class _Feeds:
         self, query: PageQuery, wait: float, check_rights: Callable[[], Awaitable[object]]
     ) -> EncodedPage:
         deadline = time.monotonic() + wait
-        page = await self._read(query)
+        ahead = self._ahead.pop(query, None)
+        page = (ahead and await ahead) or await self._read(query)
         while not page.count and await self._await_change(page, deadline):
             await check_rights()
             page = await self._read(replace(query, after=page.next))
+        if len(page.json) >= _LARGE_PAGE_BYTES and len(self._ahead) < _READERS:
+            self._read_ahead(replace(query, after=page.next))
         return page
 
     async def close(self) -> None:
@@ -54,6 +60,18 @@ class _Feeds:
         for threads in (self._threads, self._watch_thread):
             await asyncio.to_thread(threads.shutdown)
         self._reader.close()
+
+    def _read_ahead(self, query: PageQuery) -> None:
+        """Make a backlog's next page while its reader is busy with this one."""
+
+        async def read() -> EncodedPage | None:
+            with suppress(SendtrailError):  # The request's own read will tell the cause.
+                if (page := await self._read(query)).count:
+                    return page
+            return None
+
+        self._ahead[query] = asyncio.create_task(read())
+        asyncio.get_running_loop().call_later(_AHEAD_SECONDS, self._ahead.pop, query, None)
 
     async def _read(self, query: PageQuery) -> EncodedPage:
         """Requests for the same page share one read."""
