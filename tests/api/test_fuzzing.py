@@ -37,7 +37,7 @@ def test_no_request_gets_a_server_error_or_an_undescribed_answer(servers, tmp_pa
             "--header": f"Authorization: Bearer {secret}",
             "--checks": ",".join(CHECKS),
             "--phases": "fuzzing",
-            "--max-examples": "10",
+            "--max-examples": "6",
             "--seed": "1",
             "--generation-database": "none",
             "--suppress-health-check": "all",

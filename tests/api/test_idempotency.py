@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from sendtrail.api import app
+from sendtrail.api.endpoints import ENDPOINTS
 from sendtrail.domain.access import answers
 from sendtrail.errors import RefusedError, SendtrailError
 from tests.support.api import Api, calling
@@ -132,3 +133,9 @@ def test_a_tenant_is_made_once_and_a_replay_started_once(api, deployment):
     twice("/keys", mode="live")
     assert deployment.sql("SELECT count(*) FROM sendtrail.jobs") == [(1,)]
     assert deployment.sql("SELECT count(*) FROM sendtrail.activity") == [(3,)]
+
+
+def test_each_change_says_whether_it_may_run_again_after_a_crash():
+    unsafe = [e.path for e in ENDPOINTS if e.is_change and not (e.is_atomic or e.is_repeatable)]
+    # Each could act on more the second time: on messages that are unknown again, or at Resend.
+    assert set(unsafe) <= {"/messages/resolve", "/webhooks/sync"}

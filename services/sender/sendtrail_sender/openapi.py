@@ -17,7 +17,7 @@ SEND_PATH, MESSAGE_PATH = "/api/transactional/send", "/api/messages/{id}"
 _NAMES = {"_Body": "SendRequest", "_Tag": "Tag", "MessageDetail": "Message"}
 _EXAMPLE = {
     "trigger_key": "password_reset",
-    "to": "ida@example.com",
+    "to": "delivered@resend.dev",
     "variables": {"name": "Ida", "action_url": "https://acme.example/reset/abc"},
     "idempotency_key": "password-reset-request-1042",
 }
