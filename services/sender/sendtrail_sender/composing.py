@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from sendtrail.domain.events.addresses import domain_of
+from sendtrail.domain.addresses.mailboxes import domain_of
 from sendtrail.domain.events.tags import MESSAGE_TAG
 from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.journeys.rendering import render_in_place

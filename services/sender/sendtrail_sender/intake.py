@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sendtrail.domain.access import keys
-from sendtrail.domain.events.addresses import REFUSED_DOMAINS, domain_of
+from sendtrail.domain.addresses.mailboxes import REFUSED_DOMAINS, domain_of
 from sendtrail.domain.journeys import store as journeys
 from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.journeys.store import Triggers

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import structlog
 
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.sending import domains, holds, messages
 from sendtrail.domain.sending.domains import DomainUpdate
 from sendtrail.domain.suppressions import respelling
@@ -15,7 +16,7 @@ from sendtrail.infra.database import Database
 from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.service import Sleep
 from sendtrail.infra.settings import Settings
-from sendtrail.infra.text import normal_address, storable
+from sendtrail.infra.text import storable
 from sendtrail.resend.client import Instant, Resend, ResendError
 from sendtrail.resend.rate_limiter import background_limiter
 from sendtrail.resend.webhooks import PAGE_SIZE, Page

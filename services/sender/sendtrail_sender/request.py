@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import msgspec
 
 from sendtrail.domain.access.keys import ApiKey
-from sendtrail.domain.events.addresses import sendable
+from sendtrail.domain.addresses.mailboxes import sendable
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.events.tags import check_tag_text, check_tags
 from sendtrail.domain.sending.sends import Identity
 from sendtrail.domain.tenants.names import check_tenant_name
 from sendtrail.errors import RefusedError
-from sendtrail.infra.text import normal_address
 
 MAX_BODY_BYTES = 256 * 1024
 MAX_DEPTH = 20

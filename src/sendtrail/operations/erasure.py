@@ -10,11 +10,12 @@ import msgspec
 from pydantic import AfterValidator, Field
 
 from sendtrail.domain.access import activity, answers
+from sendtrail.domain.addresses.mailboxes import is_mailbox
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.archive import retention
 from sendtrail.domain.archive.queries import Filter, Position
 from sendtrail.domain.erasure.scanning import TableScan
 from sendtrail.domain.erasure.store import note_erasure
-from sendtrail.domain.events.addresses import is_mailbox
 from sendtrail.domain.events.mentions import addresses_in_json, addresses_in_text
 from sendtrail.domain.gaps.store import erase_recipient
 from sendtrail.domain.jobs.erasure import redact_job
@@ -29,7 +30,6 @@ from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
-from sendtrail.infra.text import normal_address
 from sendtrail.operations.caller import Context
 from sendtrail.operations.jobs import JobChange, start_job
 from sendtrail.operations.operation import Request, change, query

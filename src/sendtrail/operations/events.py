@@ -9,6 +9,7 @@ from typing import Annotated, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, Field
 
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.archive import queries
 from sendtrail.domain.archive.model import (
     ArchivedEvent,
@@ -20,7 +21,6 @@ from sendtrail.domain.archive.model import (
 )
 from sendtrail.domain.archive.queries import Filter, position_of
 from sendtrail.infra.database import Row
-from sendtrail.infra.text import normal_address
 from sendtrail.operations.caller import Caller, Context, no_such
 from sendtrail.operations.masking import mask
 from sendtrail.operations.operation import Request, Time, query

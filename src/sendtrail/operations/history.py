@@ -8,13 +8,13 @@ from typing import Annotated
 import msgspec
 from pydantic import Field
 
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.archive.model import subject_in
 from sendtrail.domain.archive.queries import Filter, list_events, scan
 from sendtrail.domain.recovery.completeness import Completeness, read_completeness
 from sendtrail.domain.sending import queries as log
 from sendtrail.domain.suppressions.store import Suppression, find_suppression
 from sendtrail.domain.tenants.reach import ALL_TENANTS
-from sendtrail.infra.text import normal_address
 from sendtrail.operations.caller import Context
 from sendtrail.operations.events import EventFilters, has_subject, visible_subject
 from sendtrail.operations.operation import query

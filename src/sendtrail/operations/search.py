@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.archive.queries import Filter, list_events
 from sendtrail.domain.sending import queries as log
 from sendtrail.errors import RefusedError
-from sendtrail.infra.text import normal_address, storable
+from sendtrail.infra.text import storable
 from sendtrail.operations.caller import Context
 from sendtrail.operations.messages import as_seen
 from sendtrail.operations.operation import Request, query

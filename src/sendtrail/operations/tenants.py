@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from sendtrail.domain.addresses.normalizing import normal_domain
 from sendtrail.domain.routing import merges, replay_store
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
 from sendtrail.domain.tenants import handover
@@ -20,7 +21,6 @@ from sendtrail.infra.database import Database, database_time
 from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Format, Settings
-from sendtrail.infra.text import normal_domain
 from sendtrail.operations.caller import Context, no_such
 from sendtrail.operations.operation import Request, Time, change
 from sendtrail.operations.replays import StartedReplay, start_rebuild

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from sendtrail.infra.text import normal_address
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.sandbox import samples
 from sendtrail.sandbox.delivery import Courier
 from sendtrail.sandbox.ledger import Ledger

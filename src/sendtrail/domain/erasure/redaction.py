@@ -7,8 +7,9 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from sendtrail.domain.addresses.mailboxes import is_mailbox
+from sendtrail.domain.addresses.normalizing import normal_address, normal_addresses
 from sendtrail.domain.erasure.store import erased_among
-from sendtrail.domain.events.addresses import is_mailbox
 from sendtrail.domain.events.mentions import (
     JSON_STRING,
     addresses_in_json,
@@ -19,7 +20,6 @@ from sendtrail.domain.events.model import Event, read_event
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import Database
 from sendtrail.infra.kafka.raw import RawEvent
-from sendtrail.infra.text import normal_address, normal_addresses
 
 PLACEHOLDER = "erased@erased.invalid"
 

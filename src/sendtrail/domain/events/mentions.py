@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from sendtrail.infra.text import INVISIBLE, normal_address
+from sendtrail.domain.addresses.normalizing import INVISIBLE, normal_address
 
 _MOST_LAYERS = 4  # of escaping, as of a link in a link in HTML
 _MOST_CUTS = 5  # on each side of an `@`, so that odd text cannot slow a service

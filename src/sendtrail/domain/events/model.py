@@ -10,10 +10,11 @@ from typing import Any
 
 import msgspec
 
+from sendtrail.domain.addresses.normalizing import normal_addresses
 from sendtrail.domain.events.bodies import decode_json as decode_json
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.kafka.raw import RawEvent
-from sendtrail.infra.text import normal_addresses, storable
+from sendtrail.infra.text import storable
 
 MAX_DEPTH = 500
 MAX_TAGS = 100  # Resend allows 75

@@ -22,7 +22,7 @@ from pydantic import (
     model_validator,
 )
 
-from sendtrail.domain.events.addresses import domain_of, is_mailbox, sendable
+from sendtrail.domain.addresses.mailboxes import domain_of, is_mailbox, sendable
 from sendtrail.domain.journeys.rendering import check_within_bounds
 from sendtrail.domain.journeys.senders import Header, is_template, mailbox_templates
 from sendtrail.domain.journeys.templates import Part, Parts

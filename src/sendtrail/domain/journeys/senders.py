@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from sendtrail.domain.events.addresses import domain_of, sendable
+from sendtrail.domain.addresses.mailboxes import domain_of, sendable
 from sendtrail.domain.journeys.templates import Part, Parts
 from sendtrail.errors import RefusedError
 

@@ -9,7 +9,7 @@ from typing import Literal
 from psycopg.errors import UniqueViolation
 from psycopg.types.json import Json
 
-from sendtrail.domain.events.addresses import domain_of
+from sendtrail.domain.addresses.mailboxes import domain_of
 from sendtrail.domain.events.tags import check_tags
 from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.routing.rules import changing_rules

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from sendtrail.domain.addresses.normalizing import normal_domain
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database
-from sendtrail.infra.text import normal_domain, storable
+from sendtrail.infra.text import storable
 
 TEST_DOMAIN = "resend.dev"
 # A partial status does not say whether sending is the verified half. If not, Resend holds the mail.

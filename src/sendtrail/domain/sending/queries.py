@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 
 from sendtrail.domain.access.keys import KeyMode
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.events.model import data_in
 from sendtrail.domain.sending.states import State
 from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
 from sendtrail.infra.database import Database, fill_in_matching, select_matching
 from sendtrail.infra.encoding import as_dict
-from sendtrail.infra.text import normal_address, storable
+from sendtrail.infra.text import storable
 
 # The events that can sum an email up, the least telling first.
 _SENT = ("scheduled", "sent", "delivery_delayed", "delivered", "opened", "clicked")

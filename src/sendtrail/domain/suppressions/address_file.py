@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from sendtrail.domain.events.addresses import is_mailbox, parse_mailbox
+from sendtrail.domain.addresses.mailboxes import is_mailbox, parse_mailbox
+from sendtrail.domain.addresses.normalizing import INVISIBLE, normal_address
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.text import INVISIBLE, normal_address
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
 _SEPARATORS = ",;\t|"

@@ -3,8 +3,8 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.text import normal_address
 
 
 class AddressSet:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sendtrail.domain.events.addresses import sendable
+from sendtrail.domain.addresses.mailboxes import sendable
+from sendtrail.domain.addresses.normalizing import normal_address, normal_domain, renormalised
 from sendtrail.domain.sending import messages
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.infra.database import Database, database_time, transaction
-from sendtrail.infra.text import normal_address, normal_domain, renormalised
 
 _AT_ONCE = 2000
 _OVERLAP = timedelta(minutes=10)

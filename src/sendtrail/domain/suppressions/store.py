@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from sendtrail.domain.addresses.normalizing import normal_address, renormalised
 from sendtrail.domain.tenants.reach import Reach, tenant_of
 from sendtrail.infra.database import Database, select_matching
-from sendtrail.infra.text import normal_address, renormalised
 
 LIFTED = ""
 AT_ONCE = 1000  # Mail waits while the list is changed, and this many take a few milliseconds.

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import msgspec
 
-from sendtrail.domain.events.addresses import is_mailbox, parse_mailbox
+from sendtrail.domain.addresses.mailboxes import is_mailbox, parse_mailbox
 from sendtrail.domain.sending import messages
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.suppressions.address_set import AddressSet

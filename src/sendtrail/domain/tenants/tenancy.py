@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sendtrail.infra.text import normal_addresses, normal_domain
+from sendtrail.domain.addresses.normalizing import normal_addresses, normal_domain
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from aiohttp import web
 
-from sendtrail.infra.text import normal_address
+from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.sandbox.account import Account
 from sendtrail.sandbox.api.common import ACCOUNT, answer, found, listing, read_body
 from sendtrail.sandbox.model import Domain, Suppression, rest_time

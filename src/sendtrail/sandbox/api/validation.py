@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sendtrail.domain.events.addresses import REFUSED_DOMAINS, domain_of, parse_mailbox
+from sendtrail.domain.addresses.mailboxes import REFUSED_DOMAINS, domain_of, parse_mailbox
 from sendtrail.sandbox.account import Account
 from sendtrail.sandbox.api.common import RefusalError, decode, invalid
 from sendtrail.sandbox.model import Email, now

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from sendtrail.infra.text import INVISIBLE, clean_address, normal_address
+from sendtrail.domain.addresses.normalizing import INVISIBLE, clean_address, normal_address
 
 REFUSED_DOMAINS = ("example.com", "test.com")  # Resend mails nobody there.
 _LONGEST = 500

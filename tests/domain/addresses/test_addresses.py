@@ -9,8 +9,8 @@ from email_validator import validate_email
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sendtrail.domain.events.addresses import _PLAIN, is_mailbox, parse_mailbox, sendable
-from sendtrail.infra.text import normal_address, normal_domain
+from sendtrail.domain.addresses.mailboxes import _PLAIN, is_mailbox, parse_mailbox, sendable
+from sendtrail.domain.addresses.normalizing import normal_address, normal_domain
 
 KIM = "kim@xn--bcher-kva.example"
 
@@ -102,7 +102,7 @@ def test_the_quick_check_takes_nothing_that_the_library_refuses(text):
 def test_a_plain_address_loads_no_library():
     program = """
 import sys
-from sendtrail.addresses import domain_of, sendable
+from sendtrail.domain.addresses.mailboxes import domain_of, sendable
 domain_of(sendable("Åsa <asa.ek@mail-box.example>"))
 print(sorted({"email_validator", "idna"} & sys.modules.keys()))
 """
