@@ -8,7 +8,6 @@ from urllib.parse import urlencode
 
 from sendtrail.domain.access.sign_ins import Person
 from sendtrail.errors import RefusedError
-from sendtrail.infra.durations import parse_time
 from sendtrail.operations.caller import Context
 
 PAGE_ROWS = 50
@@ -41,12 +40,6 @@ class RequestContext(Context):
         if (text := self.text(name)) and not (text.isdecimal() and len(text) < 19):
             raise _invalid(name, "is not a number")
         return int(text) if text else None
-
-    def time(self, name: str) -> datetime | None:
-        try:
-            return parse_time(text) if (text := self.text(name)) else None
-        except ValueError as error:
-            raise _invalid(name, f"is not valid: {error}") from None
 
     def after_change(self, to: str) -> "Redirect":
         """Go on to a page, which shows the outcome of the change just made."""

@@ -5,7 +5,7 @@ from sendtrail.infra.service import StopSignal, listen
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import WebLoop
 from sendtrail_console.app import Console
-from sendtrail_console.readings import Sampler
+from sendtrail_console.sampler import Sampler
 
 log = structlog.get_logger()
 

@@ -36,7 +36,6 @@ def init(
 
 
 def _print_needs(*, as_json: bool) -> None:
-
     for number, (remark, needs) in enumerate(list_needs(load_settings()).items()):
         if as_json:
             for need in needs:

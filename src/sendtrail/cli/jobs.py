@@ -1,4 +1,3 @@
-import math
 import signal
 import threading
 import time
@@ -11,13 +10,11 @@ import typer
 from sendtrail.cli.calling import calling, print_pages
 from sendtrail.cli.options import Json, Limit, Tenant
 from sendtrail.cli.output import note, plain, print_fields, print_outcome, progress
-from sendtrail.domain.jobs import store
-from sendtrail.domain.jobs.runner import run_job
 from sendtrail.domain.jobs.store import Job, State
 from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.operations import jobs
 from sendtrail.operations.caller import Context
-from sendtrail.operations.job_kinds import JOB_KINDS
+from sendtrail.operations.job_kinds import run_here
 
 app = typer.Typer()
 
@@ -54,21 +51,18 @@ def cancel(job_id: Id, as_json: Json = False) -> None:
 
 def run_to_end(context: Context, job: Job, description: str) -> Job:
     """Run a job here, or watch it while a service has it. Ctrl-C or SIGTERM cancels it."""
-    request, db = jobs.JobId(id=job.id), context.db
+    request = jobs.JobId(id=job.id)
     try:
         with _interruptible(), progress(description, job.total) as advance:
             while job.state == "running":
-                if held := store.lease(db, job.id):
-                    run_job(
-                        *(db, context.settings, held, JOB_KINDS),
-                        seconds=math.inf,
-                        on_progress=lambda step: advance(0, completed=step.done, total=step.total),
-                    )
-                else:
+                ran = run_here(
+                    context, job.id, lambda step: advance(0, completed=step.done, total=step.total)
+                )
+                if not ran:
                     time.sleep(0.1)
                 job = jobs.get_job(context, request)
                 advance(0, completed=job.done, total=job.total)
-                if held and job.state == "running" and job.error:
+                if ran and job.state == "running" and job.error:
                     raise SendtrailError(
                         f"{job.error}\nThe reconciler service goes on trying the job {job.id}."
                     )

@@ -3,13 +3,14 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from sendtrail.cli.connecting import connected
 from sendtrail.cli.options import DryRun, Json, Yes, time_option
 from sendtrail.cli.output import confirm, note, plain, print_counts, print_json, progress
 from sendtrail.domain.sending.batches import give_up_all_due
 from sendtrail.domain.sending.restoring import note_restore
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import Database
+from sendtrail.infra.environment import load_settings
+from sendtrail.infra.migrations import connect_migrated
 from sendtrail.infra.settings import Settings
 from sendtrail.operations.repair.examining import examine
 from sendtrail.operations.repair.mail import require_stopped_senders
@@ -48,8 +49,8 @@ def repair(
     as_json: Json = False,
 ) -> None:
     """Bring the database and the topics back into step, after a restore or moved offsets."""
-    asked = _Asked(dry_run, yes, despite_tenants)
-    with connected() as (db, settings):
+    asked, settings = _Asked(dry_run, yes, despite_tenants), load_settings()
+    with connect_migrated(settings) as db:
         unknown = 0 if routing_only else _repair_mail(db, asked)
         findings = _repair_routing(db, settings, since, asked)
     if as_json:

@@ -1,4 +1,4 @@
-"""How much mail there was, and how it fared."""
+"""How much mail there was, how it fared, and how lag and gaps stood meanwhile."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from pydantic import Field
 from sendtrail.domain.archive import rates
 from sendtrail.domain.archive.counts import read_counts
 from sendtrail.domain.archive.rates import DailyRates
+from sendtrail.domain.health import readings
+from sendtrail.domain.health.readings import Reading
 from sendtrail.errors import RefusedError
 from sendtrail.operations.caller import Context
 from sendtrail.operations.events import Moment
@@ -36,6 +38,12 @@ class GetCounts(Request):
     grain: Literal["minute", "hour", "day"] = "hour"
     periods: int = Field(24, ge=1, le=_MOST_PERIODS["day"])
     """How many, up to the present one: at most 120 minutes, 48 hours or 1,000 days."""
+
+
+class ListReadings(Request):
+    tenant: Name | None = None
+    grain: Literal["minute", "hour", "day"]
+    since: Moment
 
 
 @dataclass(frozen=True)
@@ -84,3 +92,10 @@ def get_counts(context: Context, request: GetCounts) -> Counts:
         if seconds:
             period.delivery_seconds[seconds] += events
     return Counts(list(periods.values()))
+
+
+@query("status:read")
+def list_readings(context: Context, request: ListReadings) -> list[Reading]:
+    """List the highest lag and number of open gaps in each period. A tenant has only gaps."""
+    reach = context.caller.narrow(request.tenant)
+    return readings.read(context.db, request.grain, reach, request.since)

@@ -116,6 +116,12 @@ def get_tenant(context: Context, request: GetTenant) -> TenantDetails:
     raise no_such("tenant", request.name)
 
 
+@query("tenants:read", for_tenants=True)
+def list_tenant_names(context: Context, request: Request) -> list[str]:
+    """List only the names, for which Kafka need not be asked."""
+    return [entry.name for entry in directory.entries(context.db, context.caller.reach)]
+
+
 def entries_for(context: Context) -> list[Entry]:
     """A person chose the default tenant and both sides of a merge, so they are confirmed too."""
     merged = merges.targets(context.db)

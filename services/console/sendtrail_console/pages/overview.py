@@ -7,12 +7,12 @@ from typing import get_args
 from sendtrail.domain.gaps.store import Kind
 from sendtrail.domain.health.services import CONSUMERS
 from sendtrail.infra.durations import spell_duration
-from sendtrail.operations.rates import GetCounts, get_counts
+from sendtrail.operations.operation import Request
+from sendtrail.operations.rates import GetCounts, ListReadings, get_counts, list_readings
 from sendtrail.operations.status import GetStatus, get_status
-from sendtrail.operations.tenant_lists import entries_for
+from sendtrail.operations.tenant_lists import list_tenant_names
 from sendtrail_console.charts import Chart, chart
 from sendtrail_console.context import Page, RequestContext, Routes
-from sendtrail_console.readings import read_readings
 
 routes = Routes()
 
@@ -47,7 +47,7 @@ def overview(context: RequestContext) -> Page:
     health = get_status(context, GetStatus.parse({"tenant": tenant, "consumers": False}))
     values = {
         "tenant": tenant,
-        "tenants": [entry.name for entry in entries_for(context)],
+        "tenants": list_tenant_names(context, Request()),
         "range": chosen_range,
         "ranges": list(RANGES),
         "state": health,
@@ -91,9 +91,12 @@ def _mail_charts(
 def _pipeline_charts(
     context: RequestContext, grain: str, periods: list[datetime], labels: list[str]
 ) -> list[Chart]:
-    of_all = read_readings(context.db, grain, None, periods[0])
-    tenant = context.text("tenant")
-    own = read_readings(context.db, grain, tenant, periods[0]) if tenant else of_all
+    def read(**whose: str) -> dict[tuple[datetime, str], int]:
+        request = ListReadings.parse({"grain": grain, "since": periods[0], **whose})
+        return {(r.period, r.name): r.value for r in list_readings(context, request)}
+
+    of_all = read()
+    own = read(tenant=tenant) if (tenant := context.text("tenant")) else of_all
     gaps = {
         kind.replace("_", " "): [
             own.get((p, kind), 0) if (p, kind) in of_all else None for p in periods

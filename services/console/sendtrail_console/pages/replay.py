@@ -1,6 +1,6 @@
-from sendtrail.domain.routing import routes as named_routes
 from sendtrail.operations import jobs, replays
-from sendtrail.operations.paging import PageRequest
+from sendtrail.operations.paging import PageRequest, all_rows
+from sendtrail.operations.routes import list_routes
 from sendtrail_console.context import Page, Redirect, RequestContext, Routes
 
 routes = Routes()
@@ -17,7 +17,7 @@ def replay(context: RequestContext) -> Page:
         "count": replays.count_replay(context, asked) if context.text("what") else None,
         "unfinished": replays.list_replays(context, page),
         "filters": lambda replay: {n: v for n, v in vars(replay.filters).items() if v},
-        "routes": [n for n, r in named_routes.all_routes(context.db).items() if not r.removed],
+        "routes": [route.name for route in all_rows(list_routes, context, PageRequest.parse({}))],
         "whats": _WHAT,
     }
     return Page("replay.html", values)
