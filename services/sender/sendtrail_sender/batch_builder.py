@@ -22,10 +22,14 @@ _REPEATABLE_FOR = timedelta(hours=23)
 
 # A step whose turn has come gives it to an earlier one that is still queued.
 _CANDIDATES = f"""
+    WITH RECURSIVE paused_tenants (name) AS (
+        SELECT name COLLATE "C" FROM sendtrail.pauses WHERE scope = 'tenant'
+        UNION SELECT tenant FROM sendtrail.merges JOIN paused_tenants ON target = name)
     SELECT offered.id, message.id, expires_at, coalesce(batch_limit, {MOST_EMAILS}),
         octet_length(email), {obstacles.ENDING},
-        CASE WHEN EXISTS (SELECT FROM sendtrail.pauses WHERE (scope, name)
-                          IN (('all', ''), ('tenant', owner), ('journey', journey_id)))
+        CASE WHEN owner = ANY(ARRAY(SELECT name FROM paused_tenants))
+               OR EXISTS (SELECT FROM sendtrail.pauses
+                          WHERE (scope, name) IN (('all', ''), ('journey', journey_id)))
                  THEN '{holds.PAUSED}'
              WHEN NOT (SELECT can_send FROM sendtrail.sending_domains WHERE name = domain)
                  THEN '{holds.UNVERIFIED}'

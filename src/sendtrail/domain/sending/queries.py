@@ -109,10 +109,22 @@ class Filter:
 _COLUMNS = ", ".join(f.name for f in fields(Message) if f.name not in ("outcome", "bounce"))
 _OF_ANY_TENANT = "SELECT * FROM sendtrail.messages WHERE {matching}"
 # The view derives the tenant, so no index can serve it. A tenant's messages are among those that
-# name it, and those that name none and come from a domain that it has owned.
+# name it, and those that name none and come from a domain that it has owned. The default tenant's
+# can be from any domain but one that has had an owner since before its first such message.
 _OF_ONE_TENANT = """
+    WITH RECURSIVE senders (sender, began_at) AS (
+        SELECT '@' COLLATE "C", now() WHERE %s IN (SELECT tenant FROM sendtrail.default_tenants)
+        UNION ALL
+        SELECT next.* FROM senders, LATERAL (
+            SELECT coalesce(tenant, '@' || domain), created_at
+            FROM sendtrail.outgoing
+            WHERE coalesce(tenant, '@' || domain) > sender AND coalesce(tenant, '@' || domain) < 'A'
+            ORDER BY 1, mode, id LIMIT 1) AS next)
     SELECT found.* FROM (
         SELECT %s::text UNION SELECT '@' || domain FROM sendtrail.domains WHERE tenant = %s
+        UNION SELECT sender FROM senders WHERE NOT EXISTS (
+            SELECT FROM sendtrail.domains
+            WHERE domain = substr(sender, 2) AND since <= began_at AND until IS NULL)
     ) AS owners (owner), unnest(%s::text[]) AS modes (wanted), LATERAL (
         SELECT message.* FROM (
             SELECT id AS own_id FROM sendtrail.outgoing
@@ -133,7 +145,7 @@ def _source(chosen: Filter, limit: int | None) -> tuple[str, list[object]]:
     query, values = fill_in_matching(
         _OF_ONE_TENANT, replace(chosen, reach=ALL_TENANTS).conditions()
     )
-    return query.as_string(), [tenant, tenant, modes, *values, tenant, chosen.state, limit]
+    return query.as_string(), [tenant, tenant, tenant, modes, *values, tenant, chosen.state, limit]
 
 
 def _fetch(db: Database, query: str, values: list[object]) -> list[tuple[Any, ...]]:
