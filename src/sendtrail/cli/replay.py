@@ -84,8 +84,6 @@ def replay(
 
 def follow(context: Context, started: StartedReplay) -> None:
     """Run a replay that another operation has started."""
-    if started.archiver_behind:
-        note(_ARCHIVER_BEHIND)
     note(f"{started.events} events to replay.")
     _run(context, started)
 

@@ -60,6 +60,12 @@ def start_job(
     return JobChange(job)
 
 
+def take_over(context: Context, job_id: str | None) -> Job | None:
+    """Return the job if it is running, and take it from its process, which may have died."""
+    reserved = isinstance(context, ForegroundContext)
+    return store.revoke_lease(context.db, job_id, reserved=reserved) if job_id else None
+
+
 @query("jobs:read", for_tenants=True)
 def list_jobs(context: Context, request: ListJobs) -> Page[Job]:
     """List the jobs of the last 30 days, the newest first."""

@@ -16,7 +16,6 @@ from sendtrail.domain.jobs.store import Job, Lease, Progress
 from sendtrail.domain.routing import merges, replay_store
 from sendtrail.domain.routing.replay import PAGE_EVENTS, ReplayTopic, Throttle
 from sendtrail.domain.routing.replay_store import Replay, Selection
-from sendtrail.domain.routing.resuming import take_over
 from sendtrail.domain.routing.rules import changing_rules
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.tenancy import Merge
@@ -25,7 +24,7 @@ from sendtrail.infra.consuming.positions import await_watermark
 from sendtrail.infra.database import Database, database_time
 from sendtrail.infra.settings import Settings
 from sendtrail.operations.caller import Context, no_such
-from sendtrail.operations.jobs import start_job
+from sendtrail.operations.jobs import start_job, take_over
 from sendtrail.operations.operation import Request, Time, change, query
 from sendtrail.operations.replays import Text
 
@@ -75,7 +74,7 @@ def merge_tenant(context: Context, request: MergeTenant) -> StartedMerge:
         since = database_time(db) + _CLOCK_SKEW
         merge = merges.all_merges(db).get(name)
         merge = merge or Merge(request.into, min(since, request.as_of or since))
-        job = take_over(db, merge.job_id) or (
+        job = take_over(context, merge.job_id) or (
             start_job(context, merges.JOB_KIND, {"tenant": name}, tenant=None, total=events).job
         )
         tenants.confirm(db, [request.into])

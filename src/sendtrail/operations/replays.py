@@ -11,17 +11,17 @@ from sendtrail.domain.jobs import store as jobs
 from sendtrail.domain.jobs.runner import Work
 from sendtrail.domain.jobs.store import Job
 from sendtrail.domain.routing import merges, replay_store, routes
-from sendtrail.domain.routing.replay import run_replay
+from sendtrail.domain.routing.replay import is_archived, run_replay
 from sendtrail.domain.routing.replay_store import Replay, Selection
-from sendtrail.domain.routing.resuming import find_job, take_over
+from sendtrail.domain.routing.resuming import find_job
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.reach import ALL_TENANTS, tenant_of
-from sendtrail.errors import RefusedError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.consuming.positions import await_watermark
-from sendtrail.infra.database import advisory_lock
+from sendtrail.infra.database import advisory_lock, database_time
 from sendtrail.infra.kafka.raw import Source
 from sendtrail.operations.caller import Context, no_such
-from sendtrail.operations.jobs import start_job
+from sendtrail.operations.jobs import start_job, take_over
 from sendtrail.operations.operation import Request, Time, change, query
 from sendtrail.operations.paging import Page, PageRequest
 
@@ -29,6 +29,7 @@ JOBS: dict[str, Work] = {"replay": run_replay}
 
 _MOST_RUNNING = 3  # for a key that is bound to a tenant
 _ARCHIVER_PATIENCE = 3
+_REBUILD_PATIENCE = 10
 Text = Annotated[str, Field(max_length=400)]
 
 
@@ -124,12 +125,37 @@ def start_replay(context: Context, request: StartReplay) -> StartedReplay:
     If a replay with the same filters is unfinished, that one goes on. A key that is bound to a
     tenant replays to that tenant's topic only, and may have 3 replays running.
     """
-    return _start(context, request)
+    db, draft = context.db, _plan(context, request, request.counted_at)
+    patience = 0 if request.counted_at else _ARCHIVER_PATIENCE
+    behind = not await_watermark(db, "archiver", draft.started_at, patience)
+    events = sum(replay_store.count_remaining(db, draft).values())
+    with db.transaction():
+        # Planned again under the lock, so that a request that comes twice makes one replay.
+        advisory_lock(db, "replays")
+        plan = _plan(context, request, draft.started_at)
+        job = take_over(context, plan.job_id) or _new_job(context, plan, events)
+        replay_store.save(db, replace(plan, rate=request.rate, job_id=job.id))
+    return StartedReplay(plan.id, events, plan.sent, behind, job)
 
 
-def start_rebuild(context: Context, tenant: str) -> StartedReplay:
-    """Refill a tenant's topic, which has just been emptied, from the archive."""
-    return _start(context, StartReplay.parse({"tenant": tenant, "restart": True}))
+def count_rebuild(context: Context, tenant: str) -> int:
+    """Check that a tenant's topic could be refilled, and count with how many events."""
+    db = context.db
+    if not is_archived(db, context.settings, database_time(db), _REBUILD_PATIENCE):
+        raise SendtrailError(
+            "The archiver is stopped or behind, so the topic could not be refilled, and nothing "
+            "was changed. Try again once it has caught up."
+        )
+    everything = replay_store.draft(db, Selection(tenant))
+    return sum(replay_store.count_remaining(db, everything).values())
+
+
+def start_rebuild(context: Context, tenant: str, events: int) -> StartedReplay:
+    """Refill a tenant's topic, which has just been emptied. Named routes have had their copies."""
+    plan = replay_store.draft(context.db, Selection(tenant, skip_routes=True, rebuild=True))
+    job = _new_job(context, plan, events)
+    replay_store.save(context.db, replace(plan, job_id=job.id))
+    return StartedReplay(plan.id, events, 0, False, job)
 
 
 @query("events:read", for_tenants=True)
@@ -142,20 +168,6 @@ def list_replays(context: Context, request: PageRequest) -> Page[UnfinishedRepla
         return [_listed(context, replay) for replay in found]
 
     return request.page(fetch, lambda replay: (replay.started_at, replay.id))
-
-
-def _start(context: Context, request: StartReplay) -> StartedReplay:
-    db, draft = context.db, _plan(context, request, request.counted_at)
-    patience = 0 if request.counted_at else _ARCHIVER_PATIENCE
-    behind = not await_watermark(db, "archiver", draft.started_at, patience)
-    events = sum(replay_store.count_remaining(db, draft).values())
-    with db.transaction():
-        # Planned again under the lock, so that a request that comes twice makes one replay.
-        advisory_lock(db, "replays")
-        plan = _plan(context, request, draft.started_at)
-        job = take_over(db, plan.job_id) or _new_job(context, plan, events)
-        replay_store.save(db, replace(plan, rate=request.rate, job_id=job.id))
-    return StartedReplay(plan.id, events, plan.sent, behind, job)
 
 
 def _new_job(context: Context, plan: Replay, events: int) -> Job:

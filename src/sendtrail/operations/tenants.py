@@ -14,7 +14,7 @@ from sendtrail.domain.tenants import handover
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.groups import read_groups
 from sendtrail.domain.tenants.handover import Credentials
-from sendtrail.domain.tenants.names import check_tenant_name
+from sendtrail.domain.tenants.names import check_tenant_name, is_dotted
 from sendtrail.domain.tenants.store import Tenant
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database, database_time
@@ -23,7 +23,7 @@ from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Format, Settings
 from sendtrail.operations.caller import Context, no_such
 from sendtrail.operations.operation import Request, Time, change
-from sendtrail.operations.replays import StartedReplay, start_rebuild
+from sendtrail.operations.replays import StartedReplay, count_rebuild, start_rebuild
 from sendtrail.operations.tenant_lists import Name
 
 _Domain = Annotated[str, Field(max_length=320)]
@@ -110,10 +110,11 @@ class TenantChange:
 def add_tenant(context: Context, request: AddTenant) -> TenantHandover:
     """Make a tenant's topic and Kafka account, or complete them. What it has already is kept."""
     db, settings, name = context.db, context.settings, request.name
-    check_tenant_name(name, db, field="name")
-    tenant, notes = _provide(context, request)
-    # Before the account, whose failure must not leave the topic empty.
-    rebuild = start_rebuild(context, name) if request.rebuild else None
+    if not (request.domains and is_dotted(name)):
+        check_tenant_name(name, db, field="name")
+    tenant, notes, rebuild = _provide(context, request)
+    if is_dotted(name):
+        notes.append("No tag can hold this name, so it gets only its domains' untagged events.")
     topic = Topics(settings).of_tenant(name)
     if tenant.account:
         given = Credentials(None, [], ["It keeps its account. For a new password, rotate it."])
@@ -132,8 +133,10 @@ def rebuild_tenant(context: Context, request: RebuildTenant) -> StartedReplay:
     Its consumers must be stopped first, and then read from the start.
     """
     active_tenant(context.db, request.name)
-    _provide(context, AddTenant(name=request.name, format=request.format, rebuild=True))
-    return start_rebuild(context, request.name)
+    asked = AddTenant(name=request.name, format=request.format, rebuild=True)
+    *_, rebuild = _provide(context, asked)
+    assert rebuild
+    return rebuild
 
 
 @change("tenants:write", "Rotate a tenant's account")
@@ -197,12 +200,16 @@ def delete_topic(db: Database, cluster: Cluster, topic: str, **selected: str) ->
     cluster.delete_topic(topic)
 
 
-def _provide(context: Context, request: AddTenant) -> tuple[Tenant, list[str]]:
-    """Make the tenant, its topic and its domains. Return it, and notes on the domains."""
+def _provide(
+    context: Context, request: AddTenant
+) -> tuple[Tenant, list[str], StartedReplay | None]:
+    """Make the tenant, its topic and its domains. Return it, notes on those, and any rebuild."""
     db, settings, name = context.db, context.settings, request.name
     topics, cluster = Topics(settings), Cluster(settings)
     topic = topics.of_tenant(name)
-    if request.rebuild:
+    events = 0
+    if request.rebuild:  # All that can refuse it comes before the topic is deleted.
+        events = count_rebuild(context, name)
         _require_no_consumer(settings, topic)
     with pausing_router(db):
         tenant = tenants.find(db, [name]).get(name, Tenant(name, settings.format))
@@ -224,7 +231,8 @@ def _provide(context: Context, request: AddTenant) -> tuple[Tenant, list[str]]:
             tenants.save(db, tenant)
             tenants.confirm(db, [name])
             notes = _give_domains(db, request)
-    return tenant, notes
+            rebuild = start_rebuild(context, name, events) if request.rebuild else None
+    return tenant, notes, rebuild
 
 
 def _require_no_consumer(settings: Settings, topic: str) -> None:

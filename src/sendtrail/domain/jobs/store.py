@@ -14,7 +14,6 @@ from sendtrail.infra.text import storable
 
 State = Literal["running", "done", "failed", "canceled"]
 LEASE = timedelta(seconds=30)  # It is renewed for as long as a step runs.
-_RESERVED = timedelta(seconds=5)
 _KEPT = timedelta(days=30)
 
 
@@ -71,13 +70,13 @@ def add(
     total: int | None = None,
     reserved: bool = False,
 ) -> Job:
-    """For its first seconds, a reserved job goes only to a process that asks for it by its id."""
+    """For as long as a lease, a reserved job goes only to a process that asks for it by id."""
     query = f"""
         INSERT INTO sendtrail.jobs (id, kind, tenant, started_by, total, arguments, due_at)
         VALUES (%s, %s, %s, %s, %s, %s::jsonb, now() + %s) RETURNING {_COLUMNS}
     """
     job_id = f"job_{secrets.token_hex(8)}"
-    delay = _RESERVED if reserved else timedelta()
+    delay = LEASE if reserved else timedelta()
     [row] = db.execute(query, [job_id, kind, tenant, started_by, total, _json(arguments), delay])
     return Job(*row)
 
@@ -153,12 +152,14 @@ def release(db: Database, held: Lease) -> None:
     _update(db, held, "lease = NULL, due_at = now()")
 
 
-def revoke_lease(db: Database, job_id: str) -> None:
-    """Let any process take the job at once. One that still has it stops after its present step."""
-    query = """
-        UPDATE sendtrail.jobs SET lease = NULL, due_at = now() WHERE id = %s AND state = 'running'
+def revoke_lease(db: Database, job_id: str, *, reserved: bool = False) -> Job | None:
+    """Make a running job like one just added. A process that has it stops after its step."""
+    query = f"""
+        UPDATE sendtrail.jobs SET lease = NULL, due_at = now() + %s
+        WHERE id = %s AND state = 'running' RETURNING {_COLUMNS}
     """
-    db.execute(query, [job_id])
+    row = db.execute(query, [LEASE if reserved else timedelta(), job_id]).fetchone()
+    return Job(*row) if row else None
 
 
 def requeue(db: Database, tenant: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
 
 import msgspec
 
@@ -10,8 +11,8 @@ from sendtrail.domain.jobs.store import Lease, Progress
 from sendtrail.domain.routing import replay_store
 from sendtrail.domain.routing.replay_store import Archived, Replay
 from sendtrail.errors import SendtrailError
-from sendtrail.infra.consuming.positions import read_progress
-from sendtrail.infra.database import Database
+from sendtrail.infra.consuming.positions import await_watermark, read_progress
+from sendtrail.infra.database import Database, database_time
 from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.kafka.publisher import Publisher
 from sendtrail.infra.kafka.raw import Headers, Replayed, replay_headers
@@ -24,6 +25,7 @@ PAGE_EVENTS = 5000
 # read, so that another's first page never queues behind many more.
 MOST_QUEUED = 20_000
 _ROUTER_PATIENCE = 60.0
+_ARCHIVER_PATIENCE = timedelta(seconds=15)
 _NAP_SECONDS = 0.1
 
 
@@ -69,6 +71,13 @@ class Throttle(msgspec.Struct):
         return False
 
 
+def is_archived(db: Database, settings: Settings, moment: datetime, seconds: float) -> bool:
+    """Give the archiver time. Return whether it has all that was routed before the moment."""
+    raw = Cluster(settings).state_of(Topics(settings).raw)
+    is_idle = not any(read_progress(db, "archiver", raw.id).lags(raw).values())
+    return is_idle or await_watermark(db, "archiver", moment, seconds)
+
+
 def run_replay(db: Database, settings: Settings, held: Lease) -> Steps:
     """Send page after page. The place is kept with the replay, so it outlives a canceled job."""
     topic, throttle, total = ReplayTopic(settings), Throttle.of(held), held.job.total or 0
@@ -76,7 +85,11 @@ def run_replay(db: Database, settings: Settings, held: Lease) -> Steps:
     while found := replay_store.unfinished(db, replay_id=replay_id):
         [replay] = found
         sent, rate = replay.sent, replay.rate
-        if throttle.admits(db, topic, sent):
+        must_wait = replay.selection.rebuild and not sent
+        if must_wait and not is_archived(db, settings, replay.started_at, 0.5):
+            if database_time(db) > held.job.created_at + _ARCHIVER_PATIENCE:
+                raise SendtrailError("The archiver is stopped or behind, and the rebuild needs it.")
+        elif throttle.admits(db, topic, sent):
             # Under a rate limit a page is a tenth of a second's worth, so that there are no bursts.
             most = min(max(1, int(rate / 10)), PAGE_EVENTS) if rate else PAGE_EVENTS
             if page := replay_store.next_page(db, replay, most):

@@ -30,6 +30,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
     route: str | None = None
     source: Source | None = None
     skip_routes: bool = False  # Named routes get no copy.
+    rebuild: bool = False  # It refills an emptied topic, and so must leave nothing out.
 
     @property
     def is_redrive(self) -> bool:

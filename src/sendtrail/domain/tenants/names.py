@@ -8,6 +8,12 @@ from sendtrail.infra.database import Database
 from sendtrail.infra.text import is_text
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,256}")
+_DOTTED = re.compile(r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)+")
+
+
+def is_dotted(name: str) -> bool:
+    """A name such as acme.eu fits in no tag, but does for a tenant that is known by its domains."""
+    return len(name) <= 256 and bool(_DOTTED.fullmatch(name))
 
 
 def check_tenant_name(name: str, db: Database | None = None, *, field: str = "tenant") -> None:
