@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -9,6 +10,11 @@ import pytest
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import connect
 from sendtrail.infra.migrations import MIGRATIONS, migrate
+from sendtrail.infra.settings import Settings
+from sendtrail.local.credentials import load_credentials
+from sendtrail.local.postgres import LocalPostgres
+from sendtrail.local.supervisor import Supervisor
+from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
 
 INDEX = """
@@ -74,6 +80,29 @@ def test_a_migration_that_waits_for_a_backup_holds_up_no_service(deployment, fol
             write_within(deployment, 5)
         assert run.result() == ["9001_column.sql"]
     assert deployment.sql("SELECT name, note FROM sendtrail.pauses") == [("meanwhile", None)]
+
+
+@pytest.mark.slow
+def test_a_long_autovacuum_gives_way_to_a_migration(folder, tmp_path):
+    slow_vacuum = """
+        CREATE TABLE sendtrail.large WITH (
+            autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1)
+        AS SELECT generate_series(1, 200000)
+    """
+    vacuuming = "SELECT FROM pg_stat_activity WHERE query LIKE 'autovacuum:%sendtrail.large'"
+    postgres = LocalPostgres(tmp_path, free_ports(), load_credentials(tmp_path))
+    settings = Settings.parse({"SENDTRAIL_DATABASE_URL": postgres.url()})
+    with closing(Supervisor(tmp_path)) as supervisor:
+        supervisor.start(postgres.prepare())
+        supervisor.wait_until(postgres.name, postgres.is_ready)
+        migrate(settings)
+        with connect(settings) as db:
+            db.execute("ALTER SYSTEM SET autovacuum_naptime = 1")
+            db.execute("SELECT pg_reload_conf()")
+            db.execute(slow_vacuum)
+            wait_for(lambda: db.execute(vacuuming).rowcount)
+        (folder / "9001_column.sql").write_text("ALTER TABLE sendtrail.large ADD note text")
+        assert migrate(settings, folder, patience=10) == ["9001_column.sql"]
 
 
 def test_a_failed_migration_leaves_nothing_and_keeps_those_before_it(deployment, folder):

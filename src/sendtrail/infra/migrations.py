@@ -9,6 +9,7 @@ The services of the version before go on working meanwhile. A file's ending says
 An interrupted file of the last two kinds is run again from its start.
 """
 
+import re
 import runpy
 import time
 from collections.abc import Iterator
@@ -101,11 +102,12 @@ def _applying(db: Database, script: Path, patience: float) -> Iterator[None]:
 
 
 def _execute_giving_way(db: Database, script: Path, patience: float) -> None:
-    db.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'")
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         # Going back to the savepoint releases the locks that the file had got.
         with suppress(LockNotAvailable, DeadlockDetected), db.transaction():
+            _stop_autovacuum(db, re.findall(r"ALTER TABLE (sendtrail\.\w+)", script.read_text()))
+            db.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'")
             db.execute(script.read_bytes())
             return
         time.sleep(1)
@@ -113,6 +115,14 @@ def _execute_giving_way(db: Database, script: Path, patience: float) -> None:
         f"The migration {script.name} waited {patience:.0f} s for a table that is in use, "
         "as by a backup or a long query. It has changed nothing. Run `init` again when that ends."
     )
+
+
+def _stop_autovacuum(db: Database, tables: list[str]) -> None:
+    """It yields only to one who has waited a second. No service queues behind this kind of lock."""
+    db.execute("SET LOCAL lock_timeout = '5s'")
+    for table in tables:
+        if db.execute("SELECT WHERE to_regclass(%s) IS NOT NULL", [table]).rowcount:
+            db.execute(f"LOCK {table} IN SHARE UPDATE EXCLUSIVE MODE")
 
 
 def _has_ledger(db: Database) -> bool:
