@@ -22,7 +22,7 @@ from sendtrail.domain.archive.model import (
 from sendtrail.domain.archive.queries import Filter, position_of
 from sendtrail.infra.database import Row
 from sendtrail.operations.caller import Caller, Context, no_such
-from sendtrail.operations.masking import mask
+from sendtrail.operations.masking import mask, mask_tags
 from sendtrail.operations.operation import Request, Time, query
 from sendtrail.operations.paging import Page, PageRequest, cursor_of
 from sendtrail.operations.search import Name, narrowed_to, parse_tags
@@ -114,10 +114,10 @@ def has_subject(subject: str | None, part: str) -> bool:
 
 
 def _hide_and_describe(caller: Caller, row: Row) -> str | None:
-    """Return the subject, and take a viewer's row its body, which can hold a live reset link."""
+    """Return the subject, and take out of a viewer's row whatever can hold a code or a link."""
     subject = visible_subject(caller, subject_in(row["body"]))
     if caller.masked:
-        row["body"] = None
+        row["body"], row["tags"] = None, mask_tags(row["tags"])
     return subject
 
 

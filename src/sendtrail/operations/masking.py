@@ -36,6 +36,10 @@ def mask(text: str | None) -> str | None:
     return _LETTERS.sub(_mask_if_long, _DIGITS.sub(_mask_if_long, text))
 
 
+def mask_tags(tags: dict[str, str]) -> dict[str, str]:
+    return {name: mask(value) or "" for name, value in tags.items()}
+
+
 def mask_links(text: str) -> str:
     return _LINK.sub(lambda link: host_only(link[0]), text)
 

@@ -225,8 +225,13 @@ def as_seen(db: Database, caller: Caller, messages: list[_Message]) -> list[_Mes
     """Leave out what the caller may not see."""
 
     def seen(message: _Message) -> _Message:
-        if caller.masked and (bounce := message.bounce):  # It can quote the subject or a link.
-            return replace(message, bounce=replace(bounce, message=mask(bounce.message)))
+        if caller.masked:
+            # A key is often made of the reset token, and a bounce can quote the subject or a link.
+            bounce = message.bounce and replace(
+                message.bounce, message=mask(message.bounce.message)
+            )
+            message = replace(message, idempotency_key=mask(message.idempotency_key) or "")
+            return replace(message, bounce=bounce)
         # Version 0.1.0 stored the reason of any tenant's suppression with a test message.
         if (caller.mode, message.state) == ("test", "suppressed") and not own_suppressions(
             db, [(message.recipient, message.tenant)]

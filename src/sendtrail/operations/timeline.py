@@ -11,7 +11,7 @@ from sendtrail.domain.sending import queries as log
 from sendtrail.infra.database import Row
 from sendtrail.infra.text import storable
 from sendtrail.operations.caller import Context, no_such
-from sendtrail.operations.masking import host_only, mask, mask_links
+from sendtrail.operations.masking import host_only, mask, mask_links, mask_tags
 from sendtrail.operations.messages import as_seen_in_detail
 from sendtrail.operations.operation import Request, query
 from sendtrail.operations.search import Name
@@ -109,7 +109,7 @@ def _masked(found: Timeline) -> Timeline:
         replace(e, link=e.link and host_only(e.link), detail=e.detail and masked_detail(e.detail))
         for e in found.entries
     ]
-    return replace(found, subject=subject, entries=entries)
+    return replace(found, subject=subject, tags=mask_tags(found.tags), entries=entries)
 
 
 def _steps(message: log.Message) -> list[Entry]:

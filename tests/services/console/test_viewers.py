@@ -12,7 +12,7 @@ from sendtrail.infra.database import connect
 from sendtrail.operations.masking import mask
 from sendtrail_console.app import _caller
 from sendtrail_console.context import RequestContext
-from sendtrail_console.pages import search
+from sendtrail_console.pages import messages, search
 from sendtrail_console.rendering import render
 from tests.support.deployment import Deployment
 from tests.support.webhooks import email_body, raw_event
@@ -55,15 +55,16 @@ def test_codes_and_links_are_masked(subject, shown):
 def test_a_viewer_neither_sees_a_code_nor_finds_it_by_searching(installed):
     db, settings = installed
     subject = "Sign in with 481516 or https://acme.example/magic"
-    body = email_body("bounced", email_id="e", subject=subject, bounce={"message": f"No {subject}"})
+    bounce, tags = {"message": f"No {subject}"}, {"otp": "481516", "category": "login"}
+    body = email_body("bounced", email_id="e", subject=subject, bounce=bounce, tags=tags)
     store.add(db, [read_event(raw_event(body), Tenancy("tenant_id"))])
     db.execute(
         """
         INSERT INTO sendtrail.outgoing (
             id, created_at, due_at, step, mode, idempotency_key, journey_id, recipient, domain,
             state, email, variables)
-        VALUES ('m', now(), now(), 1, 'live', 'k', 'j', 'bo@example.com', 'acme.example', 'queued',
-                json_build_object('subject', %s::text), '{}')
+        VALUES ('m', now(), now(), 1, 'live', 'otp:481516', 'j', 'bo@example.com', 'acme.example',
+                'queued', json_build_object('subject', %s::text), '{}')
         """,
         [subject],
     )
@@ -94,6 +95,9 @@ def test_a_viewer_neither_sees_a_code_nor_finds_it_by_searching(installed):
             False,
             False,
         )
+    shown = {role: page(role, messages.listing) for role in ("admin", "viewer")}
+    assert ("otp:481516" in shown["admin"], "481516" in shown["viewer"]) == (True, False)
+    assert "category=login" in page("viewer", search.email, id="e")
     for view, fields in lists:
         found = [
             "Sign in with" in page(role, view, **fields, subject=part)
