@@ -128,8 +128,6 @@ def erase(
                 context, erasure.start_erasure(context, request).job, "Erasing"
             ).result
             note(_ERASED.format(**result))
-            if result["messages_in_flight"]:
-                note("Mail to it was on its way to Resend. Run this again once that has been sent.")
             note(_WHAT_REMAINS)
     if as_json:
         print_json(result)

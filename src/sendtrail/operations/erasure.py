@@ -1,5 +1,6 @@
 """Removing a person from everything that Postgres holds."""
 
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ _RESULT = (
     *("events_found", "messages_found", "events_removed", "events_redacted"),
     *("deliveries", "messages", "messages_in_flight"),
 )
+_PATIENCE_SECONDS = 5
 _CONTENTS = TableScan("outgoing", "id", "concat(email, variables)", 1000)
 _KEYS = TableScan("sends", "idempotency_key", "idempotency_key", 10_000)
 _DELIVERIES = TableScan("deliveries", "email_id", "recipient", 20_000)
@@ -119,6 +121,7 @@ class _Erasure:
         return [
             *(self._keep_out, self._messages, self._events, self._deliveries),
             *(self._contents, self._keys, self._activity, self._answers, self._jobs),
+            self._again_if_mail_was_leaving,
         ]
 
     def _keep_out(self) -> None:
@@ -128,7 +131,8 @@ class _Erasure:
             note_erasure(self.db, self.address)
             suppressions.pseudonymize(self.db, self.address)
         self.at.until = retention.extent(self.db)[1]
-        self.counts["messages_found"] = message_log.count_to(self.db, self.address)
+        found = message_log.count_to(self.db, self.address)
+        self.counts["messages_found"] = self.counts["messages"] + found
 
     def _messages(self) -> object:
         if deleted := message_log.delete_some_to(self.db, self.address):
@@ -183,6 +187,20 @@ class _Erasure:
                     "running and needs it. Wait for that job to end, or cancel it."
                 )
         return last
+
+    def _again_if_mail_was_leaving(self) -> None:
+        """Its batch needs the message until it is done, and its events come only after that."""
+        if not self.counts["messages_in_flight"]:
+            return
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while message_log.any_sending_to(self.db, self.address):
+            if time.monotonic() > deadline:
+                raise SendtrailError(
+                    "The address is erased everywhere but in mail to it that is on its way to "
+                    "Resend. That can be erased once Resend has answered."
+                )
+            time.sleep(0.1)
+        self.at.phase = -1  # The next is the first.
 
 
 def _erase(db: Database, _: Settings, held: Lease) -> Steps:

@@ -112,3 +112,19 @@ def test_two_erasures_of_a_shared_event_both_hold(context, monkeypatch):
         monkeypatch.setattr(retention, "without", overlap)
         assert (retention.erase(db, IDA, shared), second[0].result()) == ((0, 1), (0, 1))
     assert (tables_naming(db, IDA), tables_naming(db, BO)) == ([], [])
+
+
+def test_it_is_not_done_until_mail_that_was_on_its_way_is_erased_too(context, monkeypatch):
+    monkeypatch.setattr(erasure, "_PATIENCE_SECONDS", 0, raising=False)
+    db = context.db
+    add_event(db, datetime.now(UTC), to=[IDA])
+    add_message(db, "leaving", to=IDA, state="sending")
+    job = erasure.start_erasure(context, erasure.StartErasure(address=IDA)).job.id
+    waiting = step_by_step(context, job)[-1]
+    assert (waiting.state, waiting.result["events_removed"]) == ("running", 1)
+    db.execute("UPDATE sendtrail.outgoing SET state = 'sent'")
+    add_event(db, datetime.now(UTC), to=[IDA])
+    db.execute("UPDATE sendtrail.jobs SET due_at = now()")
+    ended = step_by_step(context, job)[-1]
+    assert (ended.state, ended.result["messages_in_flight"]) == ("done", 0)
+    assert tables_naming(db, IDA) == []

@@ -13,6 +13,11 @@ def count_to(db: Database, recipient: str) -> int:
     return int(count)
 
 
+def any_sending_to(db: Database, recipient: str) -> bool:
+    query = "SELECT FROM sendtrail.outgoing WHERE recipient = %s AND state = 'sending' LIMIT 1"
+    return db.execute(query, [recipient]).rowcount > 0
+
+
 def delete_some_to(db: Database, recipient: str) -> int:
     """Return how many went. One that is being sent stays until its batch is done."""
     # Those that could still leave go first.
