@@ -138,4 +138,5 @@ def _describe_completeness(**state: Any) -> Iterator[str]:
             f"and {state['to_fetch']} that we must fetch.{done}"
         )
     elif state["since"]:
-        yield f"No event is known to be missing, as of {plain(state['checked_until'])}."
+        other = "other " * bool(state["unprovable"])
+        yield f"No {other}event is known to be missing, as of {plain(state['checked_until'])}."

@@ -28,6 +28,9 @@ def test_a_payload_that_is_no_event_is_never_archived_and_its_loss_is_told(
     assert resend.requests[FETCH] > 0
     assert lost.id not in deployment.archived()
     assert [span.cause for span in driven.state().unprovable] == ["expired"]
+    told = deployment.run("status").stdout + deployment.run("status", "--json").stdout
+    assert b"Resend no longer has the events" in told
+    assert b"No event is known to be missing" not in told
 
     for body in (b"{}", b'{"type": null, "data": {}}', b'{"error": "gone"}'):
         lost.delivery = replace(lost.delivery, body=body)

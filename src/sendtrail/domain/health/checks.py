@@ -73,7 +73,7 @@ def assess(db: Database, settings: Settings, reach: Reach) -> Health:
         check_gateway(read_probe(db), arrived_at),
         check_silence(db, arrived_at),
         *_or_ok(_routing(db, settings), "routing", "No event is unrouted."),
-        *_or_ok(_recovery(completeness), "recovery", "No event is known to be missing."),
+        *_or_ok(_recovery(completeness), "recovery", _none_missing(completeness)),
         *check_gaps(db, gaps, cure=command("gaps", "list", data_dir=settings.data_dir)),
         *_or_ok(_sending(backlog), "sending", "No mail is held or late."),
         *_or_ok(check_jobs(db, settings), "jobs", "No job is stuck."),
@@ -165,6 +165,12 @@ def _routing(db: Database, settings: Settings) -> Iterator[Finding]:
             f"Dismiss those that will never have one:\n{dismiss}"
         )
         yield Finding("routing", "warning", detail, cure)
+
+
+def _none_missing(state: Completeness) -> str:
+    if state.unprovable:
+        return "No event waits to be brought back, but some past times are unprovable."
+    return "No event is known to be missing."
 
 
 def _recovery(state: Completeness) -> Iterator[Finding]:
