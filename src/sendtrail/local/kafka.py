@@ -92,6 +92,8 @@ class LocalKafka:
             "auto.create.topics.enable": "false",
             # With no replica to fall back on, an acknowledgement has to mean "on disk".
             "log.flush.interval.messages": 1,
+            # A group that is forgotten sooner than its events would get them all again.
+            "offsets.retention.minutes": 45 * 24 * 60,
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,
             "transaction.state.log.num.partitions": 1,
