@@ -3,11 +3,9 @@ from datetime import datetime
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from sendtrail.domain.archive import counts, store
-from sendtrail.domain.archive import retention as retention
+from sendtrail.domain.archive import counts, retention, store
 from sendtrail.domain.events.model import Event, read_if_readable
-from sendtrail.domain.routing import merges
-from sendtrail.domain.routing import tenant_assignments as tenant_assignments
+from sendtrail.domain.routing import merges, tenant_assignments
 from sendtrail.domain.routing.rules import DefaultTenantSetting, RuleBook
 from sendtrail.infra.consuming.stage import Batch, Stage
 from sendtrail.infra.database import Database, transaction

@@ -9,9 +9,7 @@ from prometheus_client import Counter
 
 from sendtrail.domain.erasure.redaction import leave_erased_out
 from sendtrail.domain.events.model import Event, UnreadableError, read_event
-from sendtrail.domain.routing import causes
-from sendtrail.domain.routing import tenant_assignments as tenant_assignments
-from sendtrail.domain.routing import unrouted_events as unrouted_events
+from sendtrail.domain.routing import causes, tenant_assignments, unrouted_events
 from sendtrail.domain.routing.replay import NO_ROUTE
 from sendtrail.domain.routing.routes import Route
 from sendtrail.domain.routing.rules import Rules

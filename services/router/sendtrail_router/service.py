@@ -5,8 +5,7 @@ from typing import get_args
 
 from prometheus_client import Counter
 
-from sendtrail.domain.routing import causes, claims
-from sendtrail.domain.routing import unrouted_events as unrouted_events
+from sendtrail.domain.routing import causes, claims, unrouted_events
 from sendtrail.domain.routing.rules import DefaultTenantSetting, RuleBook
 from sendtrail.infra.consuming.stage import Batch, Stage
 from sendtrail.infra.database import Database, connect, transaction

@@ -12,7 +12,7 @@ from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.service import Sleep
 from sendtrail.infra.settings import API_KEY, Settings
 from sendtrail.resend.rate_limiter import account_limiter
-from sendtrail_sender import batch_builder as batch_builder
+from sendtrail_sender import batch_builder
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted, Failure, configure_sdk, try_batch
 

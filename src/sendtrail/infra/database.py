@@ -1,7 +1,7 @@
 """Connections to Postgres. They keep no session state, so that a pooler can sit in between."""
 
 import threading
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any, TypeAlias, cast
@@ -156,15 +156,11 @@ def fill_in_matching(
 
 
 def select_matching(
-    db: Database,
-    query: str,
-    conditions: Mapping[str, object],
-    limit: int | None,
-    first: Sequence[object] = (),
+    db: Database, query: str, conditions: Mapping[str, object], limit: int | None
 ) -> Generator[Row, None, None]:
-    """Stream the rows that meet the conditions. `first` is for placeholders before those."""
+    """Stream the rows that meet the conditions."""
     statement, values = fill_in_matching(query + " LIMIT %s", conditions)
     with db.transaction(), db.cursor("matching", row_factory=dict_row, binary=True) as cursor:
         db.execute("SET LOCAL TimeZone = 'UTC'; SET LOCAL jit = off")
         cursor.itersize = 1000
-        yield from cursor.execute(statement, [*first, *values, limit])
+        yield from cursor.execute(statement, [*values, limit])

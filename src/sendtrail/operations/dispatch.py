@@ -78,10 +78,8 @@ def resume_dispatch(context: Context, request: PauseTarget) -> PauseChange:
 @query("dispatch:read", for_tenants=True)
 def list_pauses(context: Context, request: ListPauses) -> Page[Pause]:
     """List the pauses. A tenant sees a pause of all mail, of its own, and of its own journeys."""
-    after = request.last_key(tuple[str, str]) or ("", "")
     pauses = holds.list_pauses(context.db, context.caller.reach)
-    later = sorted((p for p in pauses if _order(p) > after), key=_order)
-    return request.page(lambda most: later[:most], _order)
+    return request.page_among(pauses, _order, tuple[str, str])
 
 
 @query("dispatch:read")

@@ -146,12 +146,11 @@ def dismiss_gaps(context: Context, request: DismissGaps) -> DismissedGaps:
 @query("gaps:read", for_tenants=True)
 def list_slos(context: Context, request: ListSlos) -> Page[Slo]:
     """List how long a send may go without an outcome: the default, then tenants' own SLOs."""
-    reach, last = context.caller.narrow(request.tenant), request.last_key(str)
+    reach = context.caller.narrow(request.tenant)
     if request.tenant is not None:
         _require_tenant(context, request.tenant)
     slos = store.read_slos(context.db, reach)
-    later = [slo for slo in slos if last is None or (slo.tenant or "") > last]
-    return request.page(lambda _: sorted(later, key=_name_of), _name_of)
+    return request.page_among(slos, lambda slo: slo.tenant or "", str)
 
 
 @change("gaps:write", "Set an SLO")
@@ -175,7 +174,3 @@ def _change_slo(context: Context, tenant: str, slo: timedelta | None) -> SloChan
 def _require_tenant(context: Context, tenant: str) -> None:
     if not tenants.find(context.db, [tenant]):
         raise no_such("tenant", tenant)
-
-
-def _name_of(slo: Slo) -> str:
-    return slo.tenant or ""

@@ -51,6 +51,14 @@ class PageRequest(Request):
         shown = rows[: self.limit]
         return Page(shown, cursor_of(key(shown[-1])) if len(rows) > self.limit else None)
 
+    def page_among(
+        self, rows: Iterable[_Row], key: Callable[[_Row], Any], kind: type[Any]
+    ) -> Page[_Row]:
+        """Make the page of a short list that was read whole. `kind` is the type of its key."""
+        last = self.last_key(kind)
+        later = sorted((row for row in rows if last is None or key(row) > last), key=key)
+        return self.page(lambda most: later[:most], key)
+
 
 _Paged = TypeVar("_Paged", bound=PageRequest)
 

@@ -93,10 +93,9 @@ class RouteRemoved:
 @query("routes:read")
 def list_routes(context: Context, request: PageRequest) -> Page[RouteDetails]:
     """List the named routes."""
-    after = request.last_key(str) or ""
-    known = sorted(routes.all_routes(context.db).items())
-    rows = [_detail(context, route) for name, route in known if name > after and not route.removed]
-    return request.page(lambda most: rows[:most], lambda route: route.name)
+    known = routes.all_routes(context.db).values()
+    rows = [_detail(context, route) for route in known if not route.removed]
+    return request.page_among(rows, lambda route: route.name, str)
 
 
 @query("routes:read")

@@ -185,9 +185,7 @@ def delete_tenants(context: Context, request: CountedTenants) -> TenantsDeleted:
 @query("tenants:read")
 def list_blocked_names(context: Context, request: PageRequest) -> Page[BlockedPattern]:
     """List the patterns for names that a tag makes no tenant of."""
-    after = request.last_key(str) or ""
-    rows = [row for row in blocked_names.patterns(context.db) if row.pattern > after]
-    return request.page(lambda most: rows[:most], lambda row: row.pattern)
+    return request.page_among(blocked_names.patterns(context.db), lambda row: row.pattern, str)
 
 
 @change("tenants:write", "Unblock tenants' names")

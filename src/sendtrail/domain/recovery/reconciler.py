@@ -8,8 +8,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from sendtrail.domain.recovery import checkpoint, diagnosis, missing
-from sendtrail.domain.recovery import webhook_check as webhook_check
+from sendtrail.domain.recovery import checkpoint, diagnosis, missing, webhook_check
 from sendtrail.domain.recovery.completeness import Obstacle
 from sendtrail.domain.recovery.recovery import Recoverer, note_arrivals
 from sendtrail.domain.recovery.scanning import Scanner

@@ -5,8 +5,7 @@ from functools import cached_property
 
 import structlog
 
-from sendtrail.domain.recovery import metrics, missing, unprovable
-from sendtrail.domain.recovery import webhook_check as webhook_check
+from sendtrail.domain.recovery import metrics, missing, unprovable, webhook_check
 from sendtrail.domain.recovery.missing import Missing
 from sendtrail.domain.recovery.payloads import NoPayloadError, fetch_payload
 from sendtrail.domain.recovery.webhook_check import WebhookCheck

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from sendtrail.domain.recovery import checkpoint, metrics, missing, unprovable
-from sendtrail.domain.recovery import webhook_check as webhook_check
+from sendtrail.domain.recovery import checkpoint, metrics, missing, unprovable, webhook_check
 from sendtrail.domain.recovery.checkpoint import Scan
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings

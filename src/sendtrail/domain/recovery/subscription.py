@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from sendtrail.domain.recovery import webhook_check as webhook_check
+from sendtrail.domain.recovery import webhook_check
 from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.migrations import connect_migrated
 from sendtrail.infra.service import WEBHOOK_PATH

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from sendtrail.domain.routing import claims
-from sendtrail.domain.routing import tenant_assignments as tenant_assignments
-from sendtrail.domain.routing import unrouted_events as unrouted_events
+from sendtrail.domain.routing import claims, tenant_assignments, unrouted_events
 from sendtrail.domain.routing.replay import ReplayTopic, send_all
 from sendtrail.domain.routing.replay_store import Replay, Selection
 from sendtrail.domain.routing.rules import changing_rules
