@@ -8,6 +8,7 @@ from sendtrail.domain.addresses.mailboxes import REFUSED_DOMAINS, domain_of
 from sendtrail.domain.journeys import store as journeys
 from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.journeys.store import Triggers
+from sendtrail.domain.routing import merges
 from sendtrail.domain.routing.rules import RuleBook
 from sendtrail.domain.sending import messages, restoring
 from sendtrail.domain.sending.domains import DomainBook
@@ -93,7 +94,9 @@ class Intake:
         rules = self._rule_book.current(db)
         if self._version != rules.version:
             self._triggers = Triggers(journeys.stored_journeys(db).values())
-            self._removed_tenants = {t.name for t in tenants.find(db).values() if t.removed}
+            removed = {t.name for t in tenants.find(db).values() if t.removed}
+            merged = {name for name, target in merges.targets(db).items() if target in removed}
+            self._removed_tenants = removed | merged
             self._version = rules.version
         domains = DomainBook(db, self._on_unverified_domain)
         composer = Composer(rules.tenancy, domains, database_time(db))

@@ -83,6 +83,19 @@ def test_the_upgrade_takes_back_what_was_stored_with_a_future_time(stores):
     assert (suppressions.reasons_for(stores.db, both), is_accepted(stores)) == ({}, False)
 
 
+def test_a_future_time_that_an_old_service_stored_after_the_upgrade_yields_too(stores):
+    bo, earlier = "bo@example.com", (datetime.now(UTC) - timedelta(minutes=1)).isoformat()
+    for address in (IDA, bo):
+        query = "INSERT INTO sendtrail.suppressions VALUES (%s, %s, '', '')"
+        stores.db.execute(query, [address, FAR_AHEAD])
+    query = "INSERT INTO sendtrail.sending_domains VALUES ('shop.example', %s, true, 'verified')"
+    stores.db.execute(query, [FAR_AHEAD])
+    suppressions.set_by_hand(stores.db, [bo], "manual")
+    stores.hear(bounce(), domain("failed"), event("suppression.removed", earlier, email=bo))
+    assert suppressions.reasons_for(stores.db, [IDA, bo]) == {IDA: "bounce", bo: "manual"}
+    assert not is_accepted(stores)
+
+
 @pytest.mark.parametrize("first_is", ["in the batch", "heard", "archived"])
 def test_a_second_body_under_an_event_id_changes_nothing(stores, first_is):
     [message_id] = stores.queue()

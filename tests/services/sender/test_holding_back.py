@@ -5,9 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from sendtrail.domain.routing import merges
 from sendtrail.domain.sending import holds, log, messages, restoring
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants import store as tenants
+from sendtrail.domain.tenants.tenancy import Merge
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.migrations import MIGRATIONS
 from sendtrail.operations.messages import ResolveMessage, resolve_message
@@ -56,6 +58,17 @@ def test_a_removed_tenants_waiting_mail_is_canceled(stores, cancel):
     cancel(stores.db)
     assert stores.states(its + others) == [REMOVED] * 3 + [("queued", None)] * 3
     assert {row.id for row in stores.listed("acme")} == set(its)
+
+
+def test_so_is_that_of_names_merged_into_it_unless_it_was_merged_on(stores):
+    for name, target in [("acm", "acmee"), ("acmee", "acme")]:
+        merges.save(stores.db, name, Merge(target, datetime.now(UTC)))
+    ids = stores.queue(tenant="acm")
+    stores.remove_tenant("acmee")
+    assert messages.cancel_of_removed_tenants(stores.db) == 0
+    stores.remove_tenant("acme")
+    assert messages.cancel_of_removed_tenants(stores.db) == 1
+    assert stores.states(ids) == [REMOVED]
 
 
 @pytest.mark.parametrize("trouble", ["rate_limited", "domain", "rejected"])

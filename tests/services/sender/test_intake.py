@@ -13,10 +13,12 @@ import psutil
 import pytest
 
 from sendtrail.domain.access.keys import revoke_key
+from sendtrail.domain.routing import merges
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
 from sendtrail.domain.sending.sends import Send, claim_sends
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants import store as tenants
+from sendtrail.domain.tenants.tenancy import Merge
 from sendtrail.infra.database import connect
 from tests.support.sender import STEP, VARIABLES, unique
 from tests.support.waiting import wait_for
@@ -166,6 +168,13 @@ def test_no_send_slips_in_for_a_removed_tenant(shared):
         with changing_rules(db):
             tenants.save(db, tenants.Tenant("gone", "avro"))
     shared.send(tenant="gone")
+
+
+def test_nor_under_a_name_that_was_merged_into_it(shared):
+    with changing_rules(shared.db):
+        merges.save(shared.db, "lefft", Merge("left", datetime.now(UTC)))
+        tenants.save(shared.db, tenants.Tenant("left", "avro", removed=True))
+    assert shared.outcome(shared.body(tenant="lefft")) == (403, "tenant_removed")
 
 
 def test_a_send_does_not_wait_for_a_change_that_is_calling_kafka(shared):

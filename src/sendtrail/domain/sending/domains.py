@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from sendtrail.domain.addresses.normalizing import normal_domain
+from sendtrail.domain.sending.updates import KNOWN_SINCE
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database
 from sendtrail.infra.text import storable
@@ -35,13 +36,13 @@ def record_domains(db: Database, updates: Iterable[DomainUpdate]) -> None:
     in_order = sorted(updates)
     if latest := {item.name: item for item in in_order}:
         db.execute(
-            """
+            f"""
             INSERT INTO sendtrail.sending_domains AS known
             SELECT * FROM unnest(%s::text[], %s::timestamptz[], %s::boolean[], %s::text[])
             ON CONFLICT (name) DO UPDATE SET (changed_at, can_send, status, was_verified)
                 = (excluded.changed_at, excluded.can_send, excluded.status,
                    (known.was_verified OR known.can_send) AND excluded.status <> 'deleted')
-            WHERE (known.changed_at, known.can_send) < (excluded.changed_at, excluded.can_send)
+            WHERE ({KNOWN_SINCE}, known.can_send) < (excluded.changed_at, excluded.can_send)
             """,
             [list(column) for column in zip(*latest.values(), strict=True)],
         )

@@ -5,7 +5,15 @@ MESSAGES = """
         tenant, (SELECT * FROM sendtrail.sender_owner(domain, created_at, NULL))) AS owner
     FROM sendtrail.outgoing
 """
-OF_A_REMOVED_TENANT = "owner IN (SELECT name FROM sendtrail.tenants WHERE removed)"
+# A merged name ends with the tenant that gets its events.
+OF_A_REMOVED_TENANT = """
+    owner IN (
+        WITH RECURSIVE ended (name) AS (
+            SELECT name COLLATE "C" FROM sendtrail.tenants
+            WHERE removed AND name NOT IN (SELECT tenant FROM sendtrail.merges)
+            UNION SELECT tenant FROM sendtrail.merges JOIN ended ON target = name)
+        SELECT name FROM ended UNION ALL SELECT name FROM sendtrail.tenants WHERE removed)
+"""
 # For a row of MESSAGES that can never leave, the state to end it in and the reason. Otherwise null.
 ENDING = f"""
     CASE WHEN {OF_A_REMOVED_TENANT} THEN ARRAY['canceled', 'tenant_removed']

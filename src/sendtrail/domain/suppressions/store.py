@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sendtrail.domain.addresses.normalizing import normal_address, renormalised
+from sendtrail.domain.sending.updates import KNOWN_SINCE
 from sendtrail.domain.tenants.reach import Reach, tenant_of
 from sendtrail.infra.database import Database, select_matching
 
@@ -44,7 +45,7 @@ def record(db: Database, updates: Iterable[Update]) -> None:
     if not (columns := [list(column) for column in zip(*updates, strict=True)]):
         return
     db.execute(
-        """
+        f"""
         INSERT INTO sendtrail.suppressions AS known
         SELECT DISTINCT ON (1)
             sendtrail.suppression_key(address), changed_at, reason, email_id, true
@@ -54,7 +55,7 @@ def record(db: Database, updates: Iterable[Update]) -> None:
         ON CONFLICT (address) DO UPDATE
         SET (changed_at, reason, email_id)
           = (excluded.changed_at, excluded.reason, excluded.email_id)
-        WHERE (known.changed_at, known.reason COLLATE "C", known.email_id COLLATE "C")
+        WHERE ({KNOWN_SINCE}, known.reason COLLATE "C", known.email_id COLLATE "C")
             < (excluded.changed_at, excluded.reason, excluded.email_id)
         """,
         columns,
@@ -65,12 +66,12 @@ def set_by_hand(db: Database, addresses: Sequence[str], reason: str) -> int:
     """Suppress or lift as of now, whatever is known. Return how many that changed."""
     lifted = len(reasons_for(db, addresses)) if reason == LIFTED else None
     written = db.execute(
-        """
+        f"""
         INSERT INTO sendtrail.suppressions AS known
         SELECT DISTINCT sendtrail.suppression_key(address), now(), %s::text, '', true
         FROM unnest(%b::text[]) AS address
         ON CONFLICT (address) DO UPDATE
-        SET changed_at = greatest(now(), known.changed_at + interval '1 millisecond'),
+        SET changed_at = greatest(now(), {KNOWN_SINCE} + interval '1 millisecond'),
             reason = excluded.reason, email_id = ''
         WHERE (known.reason = '') <> (excluded.reason = '')
         """,
