@@ -17,6 +17,8 @@ _UNKNOWN = {"resolution": "failed"}
 CASES = {
     "list_tenants": [{}],
     "get_tenant": [{"name": "$tenant"}],
+    "create_portal_link": [{"name": "$tenant"}],
+    "revoke_portal_links": [{"name": "$tenant"}],
     "list_events": [{}, {"recipient": SHARED_ADDRESS}],
     "export_events": [{}, {"recipient": SHARED_ADDRESS}],
     "get_event": [{"id": "$event"}],
@@ -94,6 +96,7 @@ PLAIN = {
         "senders",
     ),
     *("expires_after", "version"),
+    *("role", "keys", "return_url"),
 }
 # Where a field of one of the names above means something else.
 NOT_NAMING = {("apply_journey", "tags"), ("preview_journey", "journey")}

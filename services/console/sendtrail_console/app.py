@@ -2,7 +2,9 @@
 
 import hmac
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -46,6 +48,7 @@ _SECTIONS = (
     *(overview, search, gaps, unrouted, replay, messages),
     *(journeys, suppressions, tenants, keys, activity_pages),
 )
+VIEWS = {route: view for section in _SECTIONS for route, view in section.routes.views.items()}
 _THREADS = 4
 _HEADERS = {
     # Inline styles are for previews of mail, whose frames inherit this policy.
@@ -56,22 +59,59 @@ _HEADERS = {
 }
 
 
-class Console:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._threads = DatabaseThreads(settings, _THREADS)
-        self._address = urlsplit(console_url(settings))
+class Site(ABC):
+    """What the console and the portal have in common. They differ in who signs in, and to what."""
+
+    session_lifetime: timedelta
+
+    def __init__(
+        self,
+        settings: Settings,
+        views: Mapping[tuple[str, str], View],
+        *,
+        url: str,
+        port: int,
+        threads: int,
+        around: Mapping[str, object],
+    ) -> None:
+        self.settings = settings
+        self._threads = DatabaseThreads(settings, threads)
+        self._address = urlsplit(url)
+        self._around = around  # values for every template
         # Cookies do not keep to a port, and a machine may run two consoles.
-        self._cookie = f"sendtrail_{settings.console_web_port}"
-        self.app = web.Application(middlewares=[_guard], client_max_size=MAX_FILE_BYTES)
+        self._cookie = f"sendtrail_{port}"
+        self.app = web.Application(middlewares=[self._guard], client_max_size=MAX_FILE_BYTES)
         add = self.app.router.add_route
         add("GET", "/sign-in", self._sign_in)
         add("POST", "/sign-out", self._sign_out)
-        for section in _SECTIONS:
-            for (method, path), view in section.routes.views.items():
-                add(method, path, self._serving(view))
+        for (method, path), view in views.items():
+            add(method, path, self._serving(view))
         self.app.router.add_static("/static", Path(__file__).with_name("static"))
         mount_api(self.app, settings)
+
+    @staticmethod
+    @abstractmethod
+    def open_session(db: Database, link_token: str) -> str | None: ...
+
+    @staticmethod
+    @abstractmethod
+    def close_session(db: Database, session: str) -> None: ...
+
+    @abstractmethod
+    def visit(
+        self, db: Database, session: str, path: str, fields: Mapping[str, str]
+    ) -> RequestContext | None:
+        """Return what a page is given, or None if the session is not signed in."""
+
+    @abstractmethod
+    def signed_out(self, *, expired: bool = False) -> Page: ...
+
+    @abstractmethod
+    def describe_failure(self, cause: str) -> str:
+        """Say as much of a server's failure as this site's visitors may know."""
+
+    def session_of(self, request: web.Request) -> str:
+        return request.cookies.get(self._cookie, "")
 
     def _serving(self, view: View) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
@@ -84,7 +124,7 @@ class Console:
 
     async def _read(self, request: web.Request) -> tuple[dict[str, str], str]:
         """Return the fields and the session. A form must come from one of our own pages."""
-        session = request.cookies.get(self._cookie, "")
+        session = self.session_of(request)
         if request.method != "POST":
             return _fields(request.query), session
         try:
@@ -108,41 +148,43 @@ class Console:
         is_post: bool,
         db: Database,
     ) -> web.Response:
-        if not (person := sign_ins.signed_in(db, session)):
-            return _respond(Page("sign_in.html", status=401))
-        context = RequestContext(
-            db, self._settings, _caller(person), person=person, path=path, fields=fields
-        )
+        if not (context := self.visit(db, session, path, fields)):
+            return self._respond(self.signed_out())
         done = None
         try:
             # Each operation checks its scope. This also keeps viewers from the editor's previews.
-            if is_post and not person.is_admin:
-                return _respond(_problem(403, "A viewer cannot change anything."), context=context)
+            if is_post and not context.person.is_admin:
+                return self._respond(
+                    _problem(403, "A viewer cannot change anything."), context=context
+                )
+            if not context.offers(path):
+                raise RefusedError("not_found", "There is no such page.")
             if entry := context.number("done"):
-                done = next(iter(list(activity.list_activity(db, 1, entry=entry))), None)
+                own = activity.list_activity(db, 1, entry=entry, name=context.caller.name)
+                done = next(iter(list(own)), None)
             result = view(context)
         except RefusedError as refusal:
             result = _problem(refusal.status, _in_words(str(refusal)))
         except SendtrailError as error:
-            result = _problem(503, str(error))
+            result = _problem(503, self.describe_failure(str(error)))
         except (OverflowError, psycopg.DataError):
             result = _problem(422, "A value is out of range.")
         if isinstance(result, Redirect):
             return web.Response(status=303, headers={"Location": result.to})
         mode = read_installation(db).mode
-        return _respond(
+        return self._respond(
             result, context=context, csrf_token=_csrf_token_of(session), done=done, mode=mode
         )
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         token = request.query.get("token", "")
-        if not (session := await self._threads.run(lambda db: sign_ins.open_session(db, token))):
-            return _respond(Page("sign_in.html", {"expired": bool(token)}, status=401))
+        if not (session := await self._threads.run(lambda db: self.open_session(db, token))):
+            return self._respond(self.signed_out(expired=bool(token)))
         response = web.Response(status=303, headers={"Location": "/"})
         response.set_cookie(
             self._cookie,
             session,
-            max_age=int(sign_ins.LIFETIMES["session"].total_seconds()),
+            max_age=int(self.session_lifetime.total_seconds()),
             httponly=True,
             samesite="Lax",
             secure=self._address.scheme == "https",
@@ -151,32 +193,57 @@ class Console:
 
     async def _sign_out(self, request: web.Request) -> web.Response:
         _, session = await self._read(request)
-        await self._threads.run(lambda db: sign_ins.close_session(db, session))
+        await self._threads.run(lambda db: self.close_session(db, session))
         response = web.Response(status=303, headers={"Location": "/"})
         response.del_cookie(self._cookie)
         return response
 
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            response = await handler(request)
+        except web.HTTPClientError as error:
+            response = self._respond(_problem(error.status, f"{error.reason}."))
+        except DatabaseAwayError:
+            cause = "The database does not answer. Try again in a moment."
+            response = self._respond(_problem(503, self.describe_failure(cause)))
+        except Exception:
+            log.exception("request_failed", path=request.path)
+            cause = "Something went wrong. The console's log has the cause."
+            response = self._respond(_problem(500, self.describe_failure(cause)))
+        response.headers.update(_HEADERS)
+        is_static = request.path.startswith("/static/")
+        response.headers["Cache-Control"] = "no-cache" if is_static else "no-store"
+        return response
 
-def _caller(person: sign_ins.Person) -> Caller:
-    scopes = ["admin"] if person.is_admin else VIEWER_SCOPES
-    return Caller(person.name, scopes, ALL_TENANTS, masked=not person.is_admin)
+    def _respond(self, page: Page, **around: object) -> web.Response:
+        html = render(page.template, {**self._around, **around, **page.values})
+        return web.Response(text=html, status=page.status, content_type="text/html")
 
 
-@web.middleware
-async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        response = await handler(request)
-    except web.HTTPClientError as error:
-        response = _respond(_problem(error.status, f"{error.reason}."))
-    except DatabaseAwayError:
-        response = _respond(_problem(503, "The database does not answer. Try again in a moment."))
-    except Exception:
-        log.exception("request_failed", path=request.path)
-        response = _respond(_problem(500, "Something went wrong. The console's log has the cause."))
-    response.headers.update(_HEADERS)
-    is_static = request.path.startswith("/static/")
-    response.headers["Cache-Control"] = "no-cache" if is_static else "no-store"
-    return response
+class Console(Site):
+    session_lifetime = sign_ins.LIFETIMES["session"]
+    open_session = staticmethod(sign_ins.open_session)
+    close_session = staticmethod(sign_ins.close_session)
+
+    def __init__(self, settings: Settings) -> None:
+        url, port = console_url(settings), settings.console_web_port
+        super().__init__(settings, VIEWS, url=url, port=port, threads=_THREADS, around={})
+
+    def visit(
+        self, db: Database, session: str, path: str, fields: Mapping[str, str]
+    ) -> RequestContext | None:
+        if not (person := sign_ins.signed_in(db, session)):
+            return None
+        scopes = ["admin"] if person.is_admin else VIEWER_SCOPES
+        caller = Caller(person.name, scopes, ALL_TENANTS, masked=not person.is_admin)
+        return RequestContext(db, self.settings, caller, person=person, path=path, fields=fields)
+
+    def signed_out(self, *, expired: bool = False) -> Page:
+        return Page("sign_in.html", {"expired": expired}, status=401)
+
+    def describe_failure(self, cause: str) -> str:
+        return cause
 
 
 def _fields(given: Mapping[str, object]) -> dict[str, str]:
@@ -201,8 +268,3 @@ def _in_words(message: str) -> str:
 
 def _problem(status: int, message: str) -> Page:
     return Page("problem.html", {"message": message, "status": status}, status)
-
-
-def _respond(page: Page, **around: object) -> web.Response:
-    html = render(page.template, around | page.values)
-    return web.Response(text=html, status=page.status, content_type="text/html")

@@ -1,12 +1,13 @@
 """What a page's function is given, and what it returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from sendtrail.domain.access.sign_ins import Person
+from sendtrail.domain.tenants.reach import ALL_TENANTS, tenant_of
 from sendtrail.errors import RefusedError
 from sendtrail.operations.caller import Context
 
@@ -19,6 +20,20 @@ class RequestContext(Context):
     person: Person
     path: str
     fields: Mapping[str, str]  # of the query, or of the form
+    offered: Collection[str] | None = None  # a portal visitor's paths. The console offers all.
+    return_url: str | None = None  # a portal visitor's way back
+
+    @property
+    def in_portal(self) -> bool:
+        return self.caller.reach is not ALL_TENANTS
+
+    @property
+    def tenant(self) -> str | None:
+        """The tenant that the page is about: the portal's own, or else the one asked for."""
+        return tenant_of(self.caller.reach) or self.text("tenant")
+
+    def offers(self, address: str) -> bool:
+        return self.offered is None or address.partition("?")[0] in self.offered
 
     def text(self, name: str) -> str | None:
         return self.fields.get(name, "").strip() or None

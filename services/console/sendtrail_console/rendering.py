@@ -42,6 +42,7 @@ _ENVIRONMENT = Environment(
     auto_reload=False,
 )
 _ENVIRONMENT.globals |= {"url": url, "context": None, "done": None, "csrf_token": "", "mode": None}
+_ENVIRONMENT.globals["portal"] = None
 _ENVIRONMENT.globals["serial"] = count().__next__
 _ENVIRONMENT.filters |= {
     "when": _when,

@@ -90,6 +90,11 @@ def console_url(settings: Settings) -> str:
     return str(settings.console_url or own).rstrip("/")
 
 
+def portal_url(settings: Settings) -> str:
+    own = f"http://{settings.portal_host}:{settings.portal_web_port}"
+    return str(settings.portal_url or own).rstrip("/")
+
+
 def webhook_url(settings: Settings) -> str:
     return gateway_url(settings) + WEBHOOK_PATH
 

@@ -28,7 +28,7 @@ WEBHOOK_SECRET = "RESEND_WEBHOOK_SECRET"
 API_KEY = "RESEND_API_KEY"
 API_URL = "RESEND_API_URL"
 _SHORTEST_KEY = 16
-SENDER_PORT_OFFSET, CONSOLE_PORT_OFFSET, STAND_IN_PORT_OFFSET = 1, 2, 3
+SENDER_PORT_OFFSET, CONSOLE_PORT_OFFSET, STAND_IN_PORT_OFFSET, PORTAL_PORT_OFFSET = 1, 2, 3, 4
 
 Mode = Literal["live", "sandbox"]
 Format = Literal["avro", "json"]
@@ -117,6 +117,12 @@ class Settings(BaseModel):
     console_host: str = "127.0.0.1"
     console_port: Port | None = None
     console_url: HttpUrl | None = None
+    portal_host: str = "127.0.0.1"
+    portal_port: Port | None = None
+    portal_url: HttpUrl | None = None
+    portal_name: str = Field("Email portal", max_length=60)
+    portal_logo: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    portal_return_url: HttpUrl | None = None
     ops_host: str = "127.0.0.1"
     ops_port: Port | None = None
     instance_id: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]{1,128}$")
@@ -173,6 +179,10 @@ class Settings(BaseModel):
     @property
     def console_web_port(self) -> int:
         return self.console_port or self.gateway_port + CONSOLE_PORT_OFFSET
+
+    @property
+    def portal_web_port(self) -> int:
+        return self.portal_port or self.gateway_port + PORTAL_PORT_OFFSET
 
     @property
     def stand_in_port(self) -> int:

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.service import OPS_PORT_OFFSETS
-from sendtrail.infra.settings import CONSOLE_PORT_OFFSET, SENDER_PORT_OFFSET, STAND_IN_PORT_OFFSET
+from sendtrail.infra.settings import (
+    CONSOLE_PORT_OFFSET,
+    PORTAL_PORT_OFFSET,
+    SENDER_PORT_OFFSET,
+    STAND_IN_PORT_OFFSET,
+)
 
 HOST = "127.0.0.1"
 _KAFKA, _CONTROLLER, _POSTGRES = 20, 21, 22
@@ -15,6 +20,7 @@ _OFFSETS = (
     SENDER_PORT_OFFSET,
     CONSOLE_PORT_OFFSET,
     STAND_IN_PORT_OFFSET,
+    PORTAL_PORT_OFFSET,
     *OPS_PORT_OFFSETS.values(),
     _KAFKA,
     _CONTROLLER,

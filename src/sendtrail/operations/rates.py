@@ -94,7 +94,7 @@ def get_counts(context: Context, request: GetCounts) -> Counts:
     return Counts(list(periods.values()))
 
 
-@query("status:read")
+@query("status:read", for_tenants=True)
 def list_readings(context: Context, request: ListReadings) -> list[Reading]:
     """List the highest lag and number of open gaps in each period. A tenant has only gaps."""
     reach = context.caller.narrow(request.tenant)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from sendtrail.domain.access import portal
 from sendtrail.domain.access.keys import revoke_keys_of
 from sendtrail.domain.jobs import store as jobs
 from sendtrail.domain.routing import merges, replay_store
@@ -136,6 +137,7 @@ def remove_tenant(context: Context, request: RemoveTenant) -> TenantRemoved:
         tenants.mark_removed(db, [name], holding_places=False)
         tenants.disown(db, name, None, request.as_of)
         revoke_keys_of(db, name)
+        portal.revoke(db, [name])
     canceled = cancel_of_removed_tenants(db)
     if request.delete_data:
         _delete(context, [name], for_good=False)
@@ -163,6 +165,7 @@ def remove_tenants(context: Context, request: CountedTenants) -> TenantsRemoved:
     with changing_rules(db):
         names = _counted(context, request, "unconfirmed")
         tenants.mark_removed(db, names, holding_places=not request.match)
+        portal.revoke(db, names)
         if request.match:
             blocked_names.block(db, request.match)
     return TenantsRemoved(len(names), cancel_of_removed_tenants(db), request.match)

@@ -1,5 +1,5 @@
 from sendtrail.api.endpoint import Endpoint
-from sendtrail.operations import routes, tenant_lists, tenant_removal, tenants
+from sendtrail.operations import portal, routes, tenant_lists, tenant_removal, tenants
 
 ENDPOINTS = [
     Endpoint("POST", "/tenants", tenants.add_tenant, repeatable=True),
@@ -13,6 +13,8 @@ ENDPOINTS = [
     Endpoint("POST", "/tenants/{name}/delete", tenant_removal.delete_tenant, repeatable=True),
     Endpoint("POST", "/tenants/{name}/domains", tenants.add_domains, repeatable=True),
     Endpoint("DELETE", "/tenants/{name}/domains/{domain}", tenants.disown_domain),
+    Endpoint("POST", "/tenants/{name}/portal-links", portal.create_portal_link, atomic=True),
+    Endpoint("DELETE", "/tenants/{name}/portal-links", portal.revoke_portal_links),
     # Not under /tenants, where any word may be a tenant's name.
     Endpoint("GET", "/tenant-cleanup/count", tenant_removal.count_tenants),
     Endpoint("POST", "/tenant-cleanup/remove", tenant_removal.remove_tenants, repeatable=True),
