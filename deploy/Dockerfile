@@ -16,8 +16,9 @@ ENV PATH=/opt/sendtrail/bin:$PATH \
     SENDTRAIL_GATEWAY_PORT=8700 \
     SENDTRAIL_OPS_HOST=0.0.0.0 \
     SENDTRAIL_OPS_PORT=8710 \
+    SENDTRAIL_PORTAL_HOST=0.0.0.0 \
     SENDTRAIL_SENDER_HOST=0.0.0.0
-EXPOSE 8700 8701 8702 8710
+EXPOSE 8700 8701 8702 8704 8710
 RUN useradd --uid 10001 --user-group --no-create-home sendtrail
 # By number, or Kubernetes cannot tell that it is not root.
 USER 10001:10001

@@ -128,7 +128,7 @@ services:
     <<: *sendtrail
     command: [run, console]
     environment: { <<: [*kafka, *database, *webhook, *api] }
-    ports: ["127.0.0.1:8702:8702"]
+    ports: ["127.0.0.1:8702:8702", "127.0.0.1:8704:8704"] # the second is the portal's
 
   # For commands: docker compose run --rm cli tenants add acme
   cli:

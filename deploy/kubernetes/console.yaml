@@ -25,6 +25,7 @@ spec:
                 secretKeyRef: { name: sendtrail, key: RESEND_API_KEY, optional: true }
           ports:
             - { name: http, containerPort: 8702 }
+            - { name: portal, containerPort: 8704 }
 ---
 apiVersion: v1
 kind: Service
@@ -34,3 +35,13 @@ spec:
   selector: { app.kubernetes.io/name: sendtrail, service: console }
   ports:
     - { name: http, port: 8702, targetPort: http }
+---
+# The tenants' portal and the HTTP API, without the console's own pages.
+apiVersion: v1
+kind: Service
+metadata:
+  name: sendtrail-portal
+spec:
+  selector: { app.kubernetes.io/name: sendtrail, service: console }
+  ports:
+    - { name: http, port: 8704, targetPort: portal }

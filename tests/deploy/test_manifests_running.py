@@ -90,6 +90,9 @@ def test_pods_wait_for_the_job_then_take_a_webhook_and_are_scraped(blank, host, 
     assert answers(f"http://127.0.0.1:{service_port(host, 'sender')}/healthz")
     console = httpx.get(f"http://127.0.0.1:{service_port(host, 'console')}/", timeout=30)
     assert "Sendtrail" in console.text
+    [to_portal] = specs("Service")["portal"]["ports"]
+    portal = host.address(port_of("console", to_portal["targetPort"]))
+    assert "Email portal" in httpx.get(f"http://{portal}/", timeout=30).text
 
     def scraped():
         found = query(host.address(9090), 'up{job="sendtrail"}')

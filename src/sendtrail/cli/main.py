@@ -40,6 +40,7 @@ COMMANDS = {
     "jobs": "Long work, such as replays, imports and erasures.",
     "activity": "List who changed what.",
     "sign-ins": "Who may use the console.",
+    "portal": "Links to a tenant's portal.",
     "sandbox": "The sandbox's stand-in for Resend.",
 }
 # Pretty exceptions would print local variables, secrets among them.

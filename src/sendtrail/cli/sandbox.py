@@ -1,13 +1,22 @@
+import sys
+from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, Any
 
 import typer
 
 from sendtrail.cli.options import Json
-from sendtrail.cli.output import note, print_columns, print_email, print_json
+from sendtrail.cli.output import note, plain, print_columns, print_email, print_json
 from sendtrail.infra.environment import load_settings
 from sendtrail.infra.logs import configure_logs
+from sendtrail.infra.service import sandbox_endpoint_url
 from sendtrail.sandbox.server import serve
-from sendtrail.sandbox.simulation import sent_mail, set_switches
+from sendtrail.sandbox.simulation import (
+    received_by_endpoint,
+    require_sandbox,
+    sent_mail,
+    set_switches,
+)
 
 app = typer.Typer()
 
@@ -40,6 +49,12 @@ def set_(
     ] = None,
     latency: Annotated[float | None, typer.Option(min=0, help="Seconds that a send takes.")] = None,
     over_quota: Annotated[bool | None, typer.Option(help="Refuse sends for the quota.")] = None,
+    endpoint_status: Annotated[
+        int | None, typer.Option(min=200, max=599, help="What the sandbox's endpoint answers.")
+    ] = None,
+    endpoint_latency: Annotated[
+        float | None, typer.Option(min=0, help="Seconds that the endpoint takes to answer.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Set switches for all events from now on, and show them."""
@@ -48,6 +63,7 @@ def set_(
     changes |= given_options(
         fail_sends=fail_sends, lose_answers=lose_answers, over_quota=over_quota
     )
+    changes |= given_options(endpoint_status=endpoint_status, endpoint_latency=endpoint_latency)
     switches = set_switches(load_settings(), changes)
     if as_json:
         print_json(switches)
@@ -69,6 +85,33 @@ def mail(
         else:
             print(f"--- {email['id']}")
             print_email(email)
+
+
+@app.command()
+def endpoint(
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="Begin with the last this many.")] = 5,
+    follow: Annotated[bool, typer.Option(help="Go on until Ctrl-C.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Print what the sandbox's own endpoint receives by push."""
+    settings = load_settings()
+    require_sandbox(settings)
+    note(f"What {sandbox_endpoint_url(settings)} receives{', until Ctrl-C' if follow else ''}:")
+    with suppress(KeyboardInterrupt):
+        for request in received_by_endpoint(settings, limit, follow=follow):
+            if as_json:
+                print_json(request)
+            else:
+                _print_request(request)
+            sys.stdout.flush()
+
+
+def _print_request(request: dict[str, Any]) -> None:
+    print(f"--- {plain(datetime.fromisoformat(request['at']))}, answered {request['status']}")
+    for name, value in request["headers"].items():
+        if name.startswith("svix-"):
+            print(plain(f"{name}: {value}"))
+    print(plain(request["body"]))
 
 
 @app.command("serve", hidden=True)

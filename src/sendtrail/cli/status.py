@@ -14,7 +14,7 @@ from sendtrail.domain.health.findings import Finding, worst_first
 from sendtrail.domain.sending.holds import Pause
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.environment import load_settings, stack_hint
-from sendtrail.infra.service import console_url, gateway_url, sender_url
+from sendtrail.infra.service import console_url, gateway_url, portal_url, sender_url
 from sendtrail.infra.settings import Settings
 from sendtrail.local.status import stack_status
 from sendtrail.operations.status import GetStatus, Status, get_status
@@ -58,6 +58,7 @@ def _report(settings: Settings) -> dict[str, Any]:
             "gateway": gateway_url(settings),
             "sender": sender_url(settings),
             "console": console_url(settings),
+            "portal": portal_url(settings),
         }
         if settings.mode == "sandbox":
             report["urls"]["resend"] = settings.resend_access()[0]

@@ -28,6 +28,7 @@ OPS_PORT_OFFSETS = {
     "console": 16,
 }
 WEBHOOK_PATH = "/webhooks/resend"
+SANDBOX_ENDPOINT_PATH = "/endpoint"
 STUCK_SECONDS = 90.0  # without a turn of its loop
 BODY_SECONDS = 10.0  # for a request's body to arrive
 MAX_HELD_BYTES = 32 * 1024 * 1024  # of all the bodies that are still arriving at one port
@@ -97,6 +98,10 @@ def portal_url(settings: Settings) -> str:
 
 def webhook_url(settings: Settings) -> str:
     return gateway_url(settings) + WEBHOOK_PATH
+
+
+def sandbox_endpoint_url(settings: Settings) -> str:
+    return settings.resend_access()[0] + SANDBOX_ENDPOINT_PATH
 
 
 def listen(host: str, port: int, setting: str) -> socket.socket:

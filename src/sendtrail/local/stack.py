@@ -80,6 +80,7 @@ def running_stack(
                 "SENDTRAIL_GATEWAY_PORT": str(ports.gateway),
                 "SENDTRAIL_SENDER_HOST": HOST,
                 "SENDTRAIL_CONSOLE_HOST": HOST,
+                "SENDTRAIL_PORTAL_HOST": HOST,
             }
             settings = Settings.parse(shared | {"SENDTRAIL_DATA_DIR": str(given.data_dir)})
             initialise(settings)

@@ -15,7 +15,7 @@ from sendtrail.infra.service import StopSignal, listen, webhook_url
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.event_types import ALL_TYPES
 from sendtrail.sandbox.account import Account
-from sendtrail.sandbox.api import controls, emails, lists, webhooks
+from sendtrail.sandbox.api import controls, emails, lists, receiver, webhooks
 from sendtrail.sandbox.api.common import ACCOUNT
 from sendtrail.sandbox.api.gate import Gate
 from sendtrail.sandbox.model import Endpoint
@@ -42,6 +42,7 @@ async def standing_in(
     app[ACCOUNT] = account
     for part in (controls, emails, lists, webhooks):
         app.add_routes(part.routes)
+    receiver.add_to(app)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS)
     await runner.setup()
     try:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ from sendtrail.resend.client import Resend, ResendError
 from sendtrail.resend.rate_limiter import RateLimiter
 
 _EMAILS_AT_ONCE = 250
+_POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,22 @@ def sent_mail(settings: Settings, limit: int) -> list[dict[str, Any]]:
     """Return what was sent through the stand-in's API, newest first."""
     with closing(_Controls(settings)) as controls:
         return list(controls.call("GET", "mail", params={"limit": limit})["data"])
+
+
+def received_by_endpoint(
+    settings: Settings, limit: int, *, follow: bool
+) -> Iterator[dict[str, Any]]:
+    """Yield the last requests that the sandbox's endpoint received, and perhaps each later one."""
+    after = 0
+    with closing(_Controls(settings)) as controls:
+        requests = controls.call("GET", "received")["data"][-limit:]
+        while True:
+            yield from requests
+            if not follow:
+                return
+            time.sleep(_POLL_SECONDS)
+            after = requests[-1]["number"] if requests else after
+            requests = controls.call("GET", "received", params={"after": after})["data"]
 
 
 class _Controls:

@@ -20,6 +20,8 @@ class Switches(msgspec.Struct, forbid_unknown_fields=True):
     lose_answers: _Share = 0  # of sends, which take effect all the same
     latency: _Seconds = 0  # of sends
     over_quota: bool = False
+    endpoint_status: Annotated[int, msgspec.Meta(ge=200, le=599)] = 200  # of the endpoint for push
+    endpoint_latency: _Seconds = 0
     refuses_example_com: bool = False  # Resend does.
     # Resend documents none of these. Turned off, they play the less likely case.
     webhooks_share_ids: bool = True

@@ -6,6 +6,7 @@ from collections import Counter
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from sendtrail.infra.service import SANDBOX_ENDPOINT_PATH
 from sendtrail.sandbox.api.common import ACCOUNT, RefusalError, answer
 
 _ROUTING_ERRORS = {404: "not_found", 405: "method_not_allowed", 413: "validation_error"}
@@ -21,6 +22,8 @@ class Gate:
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path == SANDBOX_ENDPOINT_PATH:  # It stands in for a tenant, not for Resend.
+            return await handler(request)
         if not request.headers.get("user-agent"):
             return web.Response(status=403, text="error code: 1010")
         limits: dict[str, str] = {}
