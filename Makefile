@@ -1,6 +1,6 @@
 # Everything is installed into .venv, at the versions in constraints.txt.
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+PYTHON ?= $(shell for python in python3 python3.15; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null \
 	&& echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
@@ -46,14 +46,15 @@ pins:
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
 .venv/bin/pip:
-	@test -n "$(PYTHON)" || { echo "Sendtrail needs Python 3.11 or later." >&2; exit 1; }
+	@test -n "$(PYTHON)" || { echo "Sendtrail needs Python 3.15 or later." >&2; exit 1; }
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null \
 		|| PYTHONPATH=src $(PYTHON) -m sendtrail.local.prerequisites $(YES)
 	$(PYTHON) -m venv .venv
 
 .venv/peers: benchmarks/peers/requirements.txt | .venv/bin/pip
-	rm -rf $@
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-warn-conflicts --target $@ -r $<
+	python$$(cat benchmarks/peers/.python-version) -m venv --clear $@
+	$@/bin/pip install --quiet --ignore-requires-python -c constraints.txt -e .
+	$@/bin/pip install --quiet --no-warn-conflicts -r $<
 
 .venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
 	$(INSTALL) -e .

@@ -1,5 +1,5 @@
 # From the root of the checkout: docker build -f deploy/Dockerfile -t sendtrail .
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.15-slim-trixie AS base
 
 FROM base AS build
 WORKDIR /source

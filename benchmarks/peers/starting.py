@@ -69,8 +69,7 @@ class QuixRouter:
         with (
             log.open("w") as errors,
             subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.peers.quix_router"],
-                env=os.environ | {"PYTHONPATH": f"{sys.prefix}/peers"},
+                [f"{sys.prefix}/peers/bin/python", "-m", "benchmarks.peers.quix_router"],
                 cwd=_ROOT,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

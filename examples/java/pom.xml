@@ -4,6 +4,9 @@
   <artifactId>subscriber</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
+  <properties>
+    <maven.compiler.release>25</maven.compiler.release>
+  </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>

@@ -46,6 +46,6 @@ class RefusedError(SendtrailError):
         super().__init__(message)
         self.code, self.status, self.field = code, STATUSES[code], field
 
-    def detached(self) -> "RefusedError":
+    def detached(self) -> RefusedError:
         """Return a copy to keep. A traceback would tie whole requests into a reference cycle."""
         return RefusedError(self.code, str(self), field=self.field)

@@ -80,11 +80,11 @@ def test_by_the_images_build_steps_as_an_ordinary_user(home):
 
 def python_for(user):
     """Find a Python that the user can run: ours may be somewhere under /root."""
-    check = "import sys; sys.exit(sys.version_info < (3, 11))"
+    check = "import sys; sys.exit(sys.version_info < (3, 15))"
     for python in (os.path.realpath(sys.executable), "/usr/bin/python3"):
         try:
             subprocess.run([python, "-c", check], cwd="/", check=True, **user)
-        except (OSError, subprocess.CalledProcessError):
+        except OSError, subprocess.CalledProcessError:
             continue
         return python
-    pytest.skip("no Python 3.11 or later that an ordinary user can run")
+    pytest.skip("no Python 3.15 or later that an ordinary user can run")

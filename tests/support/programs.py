@@ -24,7 +24,7 @@ ALERTMANAGER = Prerequisite(
 )
 CURL = Prerequisite("curl", lambda: shutil.which("curl"), apt="curl", brew="curl")
 WGET = Prerequisite("Wget", lambda: shutil.which("wget"), apt="wget", brew="wget")
-NODE = Prerequisite("Node.js", lambda: shutil.which("node"), apt="nodejs (>= 18)", brew="node")
+NODE = Prerequisite("Node.js", lambda: shutil.which("node"), apt="nodejs (>= 26)", brew="node")
 NPM = Prerequisite("npm", lambda: shutil.which("npm"), apt="npm", brew="node")
 
 
@@ -45,7 +45,7 @@ KCAT = Prerequisite("kcat", lambda: shutil.which("kcat"), apt="kcat", brew="kcat
 JDK = Prerequisite(
     "a JDK",
     java_can_compile,
-    apt="default-jdk-headless (>= 2:1.17) | openjdk-17-jdk-headless",
+    apt="default-jdk-headless (>= 2:1.25) | openjdk-25-jdk-headless",
     brew="openjdk",
 )
 

@@ -129,9 +129,9 @@ class Site(ABC):
             return _fields(request.query), session
         try:
             fields = _fields(await request.post())
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise web.HTTPBadRequest(reason="The form cannot be read") from None
-        except (ConnectionError, TimeoutError, web.RequestPayloadError):
+        except ConnectionError, TimeoutError, web.RequestPayloadError:
             raise web.HTTPRequestTimeout(reason="The form did not arrive in full") from None
         is_ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
         csrf_token = fields.pop("csrf_token", "").encode()
@@ -167,7 +167,7 @@ class Site(ABC):
             result = _problem(refusal.status, _in_words(str(refusal)))
         except SendtrailError as error:
             result = _problem(503, self.describe_failure(str(error)))
-        except (OverflowError, psycopg.DataError):
+        except OverflowError, psycopg.DataError:
             result = _problem(422, "A value is out of range.")
         if isinstance(result, Redirect):
             return web.Response(status=303, headers={"Location": result.to})

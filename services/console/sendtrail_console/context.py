@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlencode
 
 from sendtrail.domain.access.sign_ins import Person
@@ -12,7 +12,6 @@ from sendtrail.errors import RefusedError
 from sendtrail.operations.caller import Context
 
 PAGE_ROWS = 50
-_Choice = TypeVar("_Choice", bound=str)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +42,7 @@ class RequestContext(Context):
             raise _invalid(name, "is required")
         return text
 
-    def choice(self, name: str, choices: Sequence[_Choice]) -> _Choice | None:
+    def choice[Choice: str](self, name: str, choices: Sequence[Choice]) -> Choice | None:
         if not (text := self.text(name)):
             return None
         for choice in choices:
@@ -56,7 +55,7 @@ class RequestContext(Context):
             raise _invalid(name, "is not a number")
         return int(text) if text else None
 
-    def after_change(self, to: str) -> "Redirect":
+    def after_change(self, to: str) -> Redirect:
         """Go on to a page, which shows the outcome of the change just made."""
         return Redirect(f"{to}{'&' if '?' in to else '?'}done={self.activity_ids[-1]}")
 

@@ -28,7 +28,7 @@ class BodyReader:
         except TimeoutError:
             shed = deadline not in self._sizes
             raise RefusedError(Outcome.OVERLOADED if shed else Outcome.INCOMPLETE) from None
-        except (ConnectionError, web.RequestPayloadError):
+        except ConnectionError, web.RequestPayloadError:
             raise RefusedError(Outcome.INCOMPLETE) from None
         finally:
             self._held -= self._sizes.pop(deadline, 0)

@@ -8,7 +8,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, starmap, zip_longest
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from sendtrail.infra.database import Database
 
@@ -41,9 +41,6 @@ _ENDS = f"""
     ORDER BY place
 """
 
-_Name = TypeVar("_Name")
-_Item = TypeVar("_Item")
-
 
 class Queue(NamedTuple):
     named_tenant: str
@@ -52,13 +49,13 @@ class Queue(NamedTuple):
     tenant: str  # the one named, or else the domain's owner, or else empty
 
 
-class _Line(Generic[_Name]):
+class _Line[Name]:
     """Rivals for room in batches. Whoever has had the least stands first."""
 
     def __init__(self) -> None:
-        self._used: dict[_Name, float] = {}
+        self._used: dict[Name, float] = {}
 
-    def line_up(self, names: Collection[_Name]) -> list[_Name]:
+    def line_up(self, names: Collection[Name]) -> list[Name]:
         known = sorted((name for name in self._used if name in names), key=self._used.__getitem__)
         least = self._used[known[0]] if known else 0
         # Newcomers stand second: a stream of them must not always decide the kind of batch.
@@ -66,7 +63,7 @@ class _Line(Generic[_Name]):
         self._used = {name: self._used.get(name, least) - least for name in order}
         return order
 
-    def merge(self, offers: Mapping[_Name, Sequence[_Item]]) -> list[_Item]:
+    def merge[Item](self, offers: Mapping[Name, Sequence[Item]]) -> list[Item]:
         turns = [
             (self._used[name] + place, item)
             for name, items in offers.items()
@@ -74,7 +71,7 @@ class _Line(Generic[_Name]):
         ]
         return [item for _, item in sorted(turns, key=lambda turn: turn[0])]
 
-    def charge(self, name: _Name, room: float) -> None:
+    def charge(self, name: Name, room: float) -> None:
         # Bounded, so that whoever had a batch alone waits for two rounds at the most.
         most = max(2, 2 * MOST_EMAILS / len(self._used))
         self._used[name] = min(self._used.pop(name) + room, most)

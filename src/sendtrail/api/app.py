@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -35,7 +35,6 @@ from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads
 from sendtrail.operations.caller import Caller, Context
 from sendtrail.operations.operation import Operation, Request
 
-_Result = TypeVar("_Result")
 _SWEEP_SECONDS = 60.0
 
 
@@ -81,8 +80,10 @@ class _Api:
                 answer = (await asyncio.to_thread(to_json, answer)).encode()
             return json_response(answer, endpoint.status)
 
-    async def _run(self, key: ApiKey, digest: bytes, work: Callable[[Context], _Result]) -> _Result:
-        def run(db: Database) -> _Result:
+    async def _run[Result](
+        self, key: ApiKey, digest: bytes, work: Callable[[Context], Result]
+    ) -> Result:
+        def run(db: Database) -> Result:
             # Read again, so that revoking a key works at once, even during a long poll.
             if not (current := keys.find_keys(db, [digest]).get(digest)):
                 raise RefusedError("unauthorized", "The API key is wrong or revoked.")

@@ -4,14 +4,14 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from sendtrail.operations.operation import Operation, Request
 
 PREFIX = "/api/v1"
 
 # Calls an operation as the request's caller, on a thread that has a database connection.
-Call: TypeAlias = Callable[[Operation[Any, Any], Request], Awaitable[Any]]
+type Call = Callable[[Operation[Any, Any], Request], Awaitable[Any]]
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ async def read_body(http: web.Request, limit: int) -> bytes:
             return await http.read()
     except web.HTTPRequestEntityTooLarge:
         raise _too_large(limit) from None
-    except (ConnectionError, TimeoutError, web.RequestPayloadError):
+    except ConnectionError, TimeoutError, web.RequestPayloadError:
         raise RefusedError("request_timeout", "The body did not arrive in full.") from None
 
 

@@ -3,7 +3,7 @@
 import getpass
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 
@@ -17,7 +17,6 @@ from sendtrail.operations.operation import Operation
 from sendtrail.operations.paging import Page, PageRequest, all_rows
 
 _TIME_LIMIT = 600
-_Paged = TypeVar("_Paged", bound=PageRequest)
 
 
 @contextmanager
@@ -30,10 +29,10 @@ def calling() -> Iterator[Context]:
         yield ForegroundContext(db, settings, Caller(_name(), ["admin"], ALL_TENANTS), _TIME_LIMIT)
 
 
-def print_pages(
-    operation: Operation[_Paged, Page[Any]],
+def print_pages[Paged: PageRequest](
+    operation: Operation[Paged, Page[Any]],
     context: Context,
-    request: _Paged,
+    request: Paged,
     columns: Sequence[str],
     limit: int | None,
     as_json: bool,
@@ -51,5 +50,5 @@ def print_pages(
 def _name() -> str:
     try:
         return f"{getpass.getuser()} (command)"
-    except (KeyError, OSError):  # A container's user may have no name.
+    except KeyError, OSError:  # A container's user may have no name.
         return "command"

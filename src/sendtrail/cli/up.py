@@ -55,7 +55,7 @@ def _interrupt_once() -> None:
     on_stop_signals(interrupt)
 
 
-def _welcome(stack: "Stack") -> None:
+def _welcome(stack: Stack) -> None:
 
     settings = stack.settings
     if settings.mode == "sandbox":

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import count
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -18,8 +18,7 @@ from sendtrail.domain.events.bodies import decode_json
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.backoff import Backoff
 
-Fields: TypeAlias = Mapping[str, Any]  # One that is None is left out.
-_Answer = TypeVar("_Answer")
+type Fields = Mapping[str, Any]  # One that is None is left out.
 _NO_ANSWER = (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError)
 _BACKOFF = Backoff(0.2, 5)
 _PAGE_SIZE = 200
@@ -30,8 +29,8 @@ class _Problem(msgspec.Struct):
     message: str
 
 
-class _Page(msgspec.Struct, Generic[_Answer]):
-    data: list[_Answer]
+class _Page[Answer](msgspec.Struct):
+    data: list[Answer]
     next: str | None
 
 
@@ -56,14 +55,16 @@ class Transport:
     def close(self) -> None:
         self._http.close()
 
-    def get(self, path: str, kind: type[_Answer], query: Fields | None = None) -> _Answer:
+    def get[Answer](self, path: str, kind: type[Answer], query: Fields | None = None) -> Answer:
         return self.call("GET", path, kind, params=_given(query))
 
-    def long_poll(self, path: str, kind: type[_Answer], query: Fields, wait: float) -> _Answer:
+    def long_poll[Answer](
+        self, path: str, kind: type[Answer], query: Fields, wait: float
+    ) -> Answer:
         params = _given({**query, "wait": wait})
         return self.call("GET", path, kind, params=params, timeout=self._timeout + wait)
 
-    def rows(self, path: str, kind: type[_Answer], query: Fields) -> Iterator[_Answer]:
+    def rows[Answer](self, path: str, kind: type[Answer], query: Fields) -> Iterator[Answer]:
         page_kind: Any = _Page.__class_getitem__(kind)  # type: ignore[attr-defined]
         after = None
         while True:
@@ -72,14 +73,14 @@ class Transport:
             if (after := page.next) is None:
                 return
 
-    def change(
+    def change[Answer](
         self,
         method: str,
         path: str,
-        kind: type[_Answer],
+        kind: type[Answer],
         fields: Fields | None = None,
         idempotency_key: str | None = None,
-    ) -> _Answer:
+    ) -> Answer:
         """Every try has the same Idempotency-Key, so the change is made once."""
         key = str(uuid.uuid4()) if idempotency_key is None else idempotency_key
         headers = {b"idempotency-key": key.encode()}
@@ -88,7 +89,7 @@ class Transport:
         body = msgspec.json.encode(_given(fields))
         return self.call(method, path, kind, headers=headers, content=body)
 
-    def call(self, method: str, path: str, kind: type[_Answer], **request: Any) -> _Answer:
+    def call[Answer](self, method: str, path: str, kind: type[Answer], **request: Any) -> Answer:
         deadline, retries = time.monotonic() + self._retry_for, count()
         while True:
             wait = _BACKOFF.pause(next(retries)) * random.uniform(0.5, 1)
@@ -116,7 +117,7 @@ def _given(fields: Fields | None) -> dict[str, Any]:
     }
 
 
-def _read(response: httpx.Response, kind: type[_Answer]) -> _Answer:
+def _read[Answer](response: httpx.Response, kind: type[Answer]) -> Answer:
     status = response.status_code
     try:
         if response.is_success:
@@ -127,7 +128,7 @@ def _read(response: httpx.Response, kind: type[_Answer]) -> _Answer:
     raise error_for(status, problem.code, problem.message)
 
 
-def _decode(body: bytes, kind: type[_Answer]) -> _Answer:
+def _decode[Answer](body: bytes, kind: type[Answer]) -> Answer:
     try:
         return msgspec.json.decode(body, type=kind)
     except ValueError:

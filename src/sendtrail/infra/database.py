@@ -4,7 +4,7 @@ import threading
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import psycopg
 from psycopg import sql
@@ -17,8 +17,8 @@ from sendtrail.infra.environment import stack_hint
 from sendtrail.infra.invocation import command
 from sendtrail.infra.settings import Settings
 
-Database: TypeAlias = psycopg.Connection[tuple[Any, ...]]
-Row: TypeAlias = dict[str, Any]
+type Database = psycopg.Connection[tuple[Any, ...]]
+type Row = dict[str, Any]
 
 # The connection is lost, or was ended while we were frozen. A new one may work.
 DISCONNECTS = (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout)
@@ -157,7 +157,7 @@ def fill_in_matching(
 
 def select_matching(
     db: Database, query: str, conditions: Mapping[str, object], limit: int | None
-) -> Generator[Row, None, None]:
+) -> Generator[Row]:
     """Stream the rows that meet the conditions."""
     statement, values = fill_in_matching(query + " LIMIT %s", conditions)
     with db.transaction(), db.cursor("matching", row_factory=dict_row, binary=True) as cursor:

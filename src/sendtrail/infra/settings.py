@@ -43,7 +43,7 @@ def _split_secrets(text: str) -> list[str]:
         encoded = secret.removeprefix("whsec_").rstrip("=")
         try:
             key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-        except (binascii.Error, ValueError):
+        except binascii.Error, ValueError:
             key = b""
         if len(key) < _SHORTEST_KEY:
             raise ValueError(f"secret {number} is not a signing secret (whsec_ and then base64)")

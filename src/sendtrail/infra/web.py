@@ -9,7 +9,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 import structlog
 import uvloop
@@ -24,7 +23,6 @@ from sendtrail.infra.settings import Settings
 
 log = structlog.get_logger()
 
-_Result = TypeVar("_Result")
 _DRAIN_SECONDS = 5
 _BODY_CHECK_SECONDS = 0.1
 
@@ -52,10 +50,10 @@ class DatabaseThreads:
         )
         weakref.finalize(self, self._pool.close, 1)
 
-    async def run(self, work: Callable[[Database], _Result]) -> _Result:
+    async def run[Result](self, work: Callable[[Database], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work)
 
-    def _run(self, work: Callable[[Database], _Result]) -> _Result:
+    def _run[Result](self, work: Callable[[Database], Result]) -> Result:
         db = self._borrow()
         try:
             return work(db)

@@ -16,7 +16,8 @@ from pathlib import Path
 
 from sendtrail.errors import SendtrailError
 
-OLDEST_JAVA = 17
+OLDEST_JAVA = 25
+OLDEST_MAVEN = (3, 10)
 OLDEST_POSTGRES = 14
 _HOMEBREW = (Path("/opt/homebrew/opt"), Path("/usr/local/opt"))
 
@@ -37,12 +38,12 @@ def find_java() -> Path | None:
         *_matches([Path("/usr/lib/jvm")], "*/bin/java"),
         *_matches(_HOMEBREW, "openjdk*/bin/java"),
     ]
-    fit = (java for java in candidates if _major(java, "-version") >= OLDEST_JAVA)
+    fit = (java for java in candidates if _version(java, "-version")[0] >= OLDEST_JAVA)
     return next(fit, None)
 
 
 def find_maven() -> Path | None:
-    return next(iter(_on_path("mvn")), None)
+    return next((mvn for mvn in _on_path("mvn") if _version(mvn, "-v") >= OLDEST_MAVEN), None)
 
 
 def find_postgres(major: int | None = None) -> Path | None:
@@ -53,7 +54,7 @@ def find_postgres(major: int | None = None) -> Path | None:
         *_matches(_HOMEBREW, "postgresql*/bin"),
     ]
     for folder in candidates:
-        found = _major(folder / "postgres", "--version")
+        found, _ = _version(folder / "postgres", "--version")
         if found == major or (major is None and found >= OLDEST_POSTGRES):
             return folder
     return None
@@ -62,10 +63,10 @@ def find_postgres(major: int | None = None) -> Path | None:
 JAVA = Prerequisite(
     f"Java {OLDEST_JAVA} or later",
     find_java,
-    apt="default-jre-headless (>= 2:1.17) | openjdk-17-jre-headless",
+    apt="default-jre-headless (>= 2:1.25) | openjdk-25-jre-headless",
     brew="openjdk",
 )
-MAVEN = Prerequisite("Maven", find_maven, apt="maven", brew="maven")
+MAVEN = Prerequisite("Maven 3.10 or later", find_maven, apt="maven (>= 3.10)", brew="maven")
 POSTGRES = Prerequisite(
     f"PostgreSQL {OLDEST_POSTGRES} or later", find_postgres, apt="postgresql", brew="postgresql@17"
 )
@@ -94,8 +95,13 @@ def ensure(wanted: Iterable[Prerequisite], *, assume_yes: bool) -> None:
     if not (assume_yes or _agrees()):
         raise by_hand
     for step in steps:
-        if not shutil.which(step[0]) or subprocess.run(step, stdout=sys.stderr).returncode:
+        if not shutil.which(step[0]):
             raise by_hand
+        if subprocess.run(step, stdout=sys.stderr).returncode:
+            raise SendtrailError(
+                "The install failed. If your system's packages are too old, install those programs "
+                f"from their makers.\n{by_hand}"
+            )
     if still := [prerequisite.name for prerequisite in missing if not prerequisite.find()]:
         raise SendtrailError(f"Still missing after the install: {', '.join(still)}.")
 
@@ -128,14 +134,16 @@ def _matches(parents: Iterable[Path], pattern: str) -> list[Path]:
     return [found for parent in parents for found in sorted(parent.glob(pattern), reverse=True)]
 
 
-def _major(program: Path, flag: str) -> int:
-    """Return the program's major version, or 0 if it does not run."""
+def _version(program: Path, flag: str) -> tuple[int, int]:
+    """Return the program's major and minor version, or zeros if it does not run."""
     try:
         said = subprocess.run([program, flag], capture_output=True, text=True)
     except OSError:
-        return 0
-    version = re.search(r'(?:version "|\(PostgreSQL\) )(\d+)', said.stdout + said.stderr)
-    return int(version[1]) if version else 0
+        return 0, 0
+    version = re.search(
+        r'(?:version "|\(PostgreSQL\) |Maven )(\d+)\.?(\d*)', said.stdout + said.stderr
+    )
+    return (int(version[1]), int(version[2] or 0)) if version else (0, 0)
 
 
 if __name__ == "__main__":

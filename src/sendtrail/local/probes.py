@@ -31,5 +31,5 @@ def _get(url: str) -> str | None:
     try:
         with _OPENER.open(url, timeout=3) as response:
             return str(response.read().decode())
-    except (OSError, HTTPException):
+    except OSError, HTTPException:
         return None

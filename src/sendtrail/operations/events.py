@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
@@ -31,7 +31,6 @@ from sendtrail.operations.search import Name, narrowed_to, parse_tags
 _MOST_READ = 20_000
 _MOST_SECONDS = 1.0
 _MOST_BYTES = 16 * 2**20
-_Event = TypeVar("_Event")
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -41,7 +40,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 Moment = Annotated[Time, AfterValidator(_in_utc)]
-FullEvent: TypeAlias = EventWithBody | EventWithBinaryBody
+type FullEvent = EventWithBody | EventWithBinaryBody
 
 
 class EventFilters(PageRequest):
@@ -121,13 +120,13 @@ def _hide_and_describe(caller: Caller, row: Row) -> str | None:
     return subject
 
 
-def _page(
+def _page[Event](
     context: Context,
     request: ListEvents,
-    build: Callable[[Row, str | None], _Event],
+    build: Callable[[Row, str | None], Event],
     *,
     oldest_first: bool,
-) -> Page[_Event]:
+) -> Page[Event]:
     chosen = replace(
         request.filter_for(context.caller),
         address=None if request.recipient is None else normal_address(request.recipient),
@@ -141,7 +140,7 @@ def _page(
     deadline = time.monotonic() + min(_MOST_SECONDS, context.time_limit / 4)
     most_read = _MOST_READ if part or chosen.unindexed() else limit + 1
     rows = queries.scan(context.db, most_read if part else limit + 1, chosen, most_read)
-    events, size, last = list[_Event](), 0, Row()
+    events, size, last = list[Event](), 0, dict[str, Any]()
     with closing(rows):
         for row in rows:
             if len(events) == limit or size > _MOST_BYTES or (last and time.monotonic() > deadline):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -23,7 +23,6 @@ from sendtrail.operations.operation import Request, Time, change, query
 from sendtrail.operations.paging import Page, PageRequest
 
 _Text = Annotated[str, Field(min_length=1, max_length=1000)]
-_Message = TypeVar("_Message", bound=Message)
 
 
 class _Filters(Request):
@@ -221,10 +220,10 @@ def as_seen_in_detail(db: Database, caller: Caller, found: MessageDetail) -> Mes
     return replace(message, variables=None) if caller.mode else message
 
 
-def as_seen(db: Database, caller: Caller, messages: list[_Message]) -> list[_Message]:
+def as_seen[M: Message](db: Database, caller: Caller, messages: list[M]) -> list[M]:
     """Leave out what the caller may not see."""
 
-    def seen(message: _Message) -> _Message:
+    def seen(message: M) -> M:
         if caller.masked:
             # A key is often made of the reset token, and a bounce can quote the subject or a link.
             bounce = message.bounce and replace(

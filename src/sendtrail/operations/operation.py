@@ -7,7 +7,7 @@ An operation is a function of a `Context` and a `Request`. It returns a dataclas
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, Protocol, Self, TypeVar
+from typing import Annotated, Any, Protocol, Self
 
 import psycopg
 from pydantic import (
@@ -73,14 +73,9 @@ class Outcome(Protocol):
         """Say what happened, with the numbers and no secret, for people and the activity log."""
 
 
-_Request = TypeVar("_Request", bound=Request)
-_Result = TypeVar("_Result")
-_Outcome = TypeVar("_Outcome", bound=Outcome)
-
-
 @dataclass(frozen=True)
-class Operation(Generic[_Request, _Result]):
-    function: Callable[[Context, _Request], _Result]
+class Operation[R: Request, Result]:
+    function: Callable[[Context, R], Result]
     scope: Scope
     # Whether a caller that is bound to a tenant may ask. The function then keeps to its reach.
     for_tenants: bool
@@ -91,7 +86,7 @@ class Operation(Generic[_Request, _Result]):
         if not (self.for_tenants or caller.reach is ALL_TENANTS):
             raise RefusedError("forbidden", "A key that is bound to a tenant cannot do this.")
 
-    def __call__(self, context: Context, request: _Request) -> _Result:
+    def __call__(self, context: Context, request: R) -> Result:
         self.check(context.caller)
         if not self.action:
             return self._run(context, request)
@@ -107,24 +102,24 @@ class Operation(Generic[_Request, _Result]):
         activity.conclude(context.db, entry, result.summary())
         return result  # type: ignore[no-any-return]
 
-    def _run(self, context: Context, request: _Request) -> _Result:
+    def _run(self, context: Context, request: R) -> Result:
         try:
             with time_limit(context.db, context.time_limit):
                 return self.function(context, request)
-        except (OverflowError, psycopg.DataError, psycopg.errors.ProgramLimitExceeded):
+        except OverflowError, psycopg.DataError, psycopg.errors.ProgramLimitExceeded:
             raise RefusedError("invalid_request", "A value is too long or out of range.") from None
 
 
-def query(
+def query[R: Request, Result](
     scope: Scope, *, for_tenants: bool = False
-) -> Callable[[Callable[[Context, _Request], _Result]], Operation[_Request, _Result]]:
+) -> Callable[[Callable[[Context, R], Result]], Operation[R, Result]]:
     """Make an operation that changes nothing."""
     return lambda function: Operation(function, scope, for_tenants)
 
 
-def change(
+def change[R: Request, O: Outcome](
     scope: Scope, action: str, *, for_tenants: bool = False
-) -> Callable[[Callable[[Context, _Request], _Outcome]], Operation[_Request, _Outcome]]:
+) -> Callable[[Callable[[Context, R], O]], Operation[R, O]]:
     """Make an operation that is written to the activity log."""
     return lambda function: Operation(function, scope, for_tenants, action)
 

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 from pydantic import Field
@@ -14,13 +14,11 @@ from sendtrail.operations.caller import Context
 from sendtrail.operations.operation import Operation, Request
 
 LARGEST_PAGE = 1000
-_Row = TypeVar("_Row")
-_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True)
-class Page(Generic[_Row]):
-    data: list[_Row]
+class Page[Row]:
+    data: list[Row]
     next: str | None  # the cursor of the page that follows, if there is one
 
 
@@ -29,13 +27,13 @@ class PageRequest(Request):
     """The `next` of the page before."""
     limit: int = Field(50, ge=1, le=LARGEST_PAGE)
 
-    def last_key(self, kind: type[_Key]) -> _Key | None:
+    def last_key[Key](self, kind: type[Key]) -> Key | None:
         """Return the key of the last row of the page before."""
         if self.after is None:
             return None
         try:
             key = msgspec.json.decode(base64.urlsafe_b64decode(f"{self.after}=="), type=kind)
-        except (ValueError, RecursionError, msgspec.DecodeError):
+        except ValueError, RecursionError, msgspec.DecodeError:
             key = None
         if key is None or not is_text(key):
             raise RefusedError(
@@ -43,36 +41,33 @@ class PageRequest(Request):
             )
         return key
 
-    def page(
-        self, fetch: Callable[[int], Iterable[_Row]], key: Callable[[_Row], Any]
-    ) -> Page[_Row]:
+    def page[Row](
+        self, fetch: Callable[[int], Iterable[Row]], key: Callable[[Row], Any]
+    ) -> Page[Row]:
         """Make the page. `fetch` is given the most rows that it is to return."""
         rows = list(fetch(self.limit + 1))
         shown = rows[: self.limit]
         return Page(shown, cursor_of(key(shown[-1])) if len(rows) > self.limit else None)
 
-    def page_among(
-        self, rows: Iterable[_Row], key: Callable[[_Row], Any], kind: type[Any]
-    ) -> Page[_Row]:
+    def page_among[Row](
+        self, rows: Iterable[Row], key: Callable[[Row], Any], kind: type[Any]
+    ) -> Page[Row]:
         """Make the page of a short list that was read whole. `kind` is the type of its key."""
         last = self.last_key(kind)
         later = sorted((row for row in rows if last is None or key(row) > last), key=key)
         return self.page(lambda most: later[:most], key)
 
 
-_Paged = TypeVar("_Paged", bound=PageRequest)
-
-
 def cursor_of(key: object) -> str:
     return base64.urlsafe_b64encode(msgspec.json.encode(key)).decode().rstrip("=")
 
 
-def all_rows(
-    operation: Operation[_Paged, Page[_Row]],
+def all_rows[Paged: PageRequest, Row](
+    operation: Operation[Paged, Page[Row]],
     context: Context,
-    request: _Paged,
+    request: Paged,
     most: int | None = None,
-) -> Iterator[_Row]:
+) -> Iterator[Row]:
     """Yield a list's rows, page after page."""
     after = request.after
     while most is None or most > 0:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -17,7 +17,6 @@ from sendtrail.infra.settings import API_KEY, Settings
 from sendtrail.infra.text import storable
 from sendtrail.resend.rate_limiter import RateLimiter, asked_wait
 
-_Answer = TypeVar("_Answer")
 _TIMEOUT = httpx.Timeout(10)
 _READ_RETRIES, _BACKOFF = 4, Backoff(0.5, 4)
 _MOST_429S = 5
@@ -74,7 +73,7 @@ class Resend:
     def close(self) -> None:
         self._http.close()
 
-    def get(self, kind: type[_Answer], *path: str, **query: str | int | None) -> _Answer:
+    def get[Answer](self, kind: type[Answer], *path: str, **query: str | int | None) -> Answer:
         """Read, and try again for a few seconds if the failure may pass."""
         given = {name: value for name, value in query.items() if value is not None}
         for retries in range(_READ_RETRIES):
@@ -86,7 +85,7 @@ class Resend:
             self._limiter.sleep(_BACKOFF.pause(retries))
         return self.call("GET", kind, *path, params=given)
 
-    def call(self, method: str, kind: type[_Answer], *path: str, **request: Any) -> _Answer:
+    def call[Answer](self, method: str, kind: type[Answer], *path: str, **request: Any) -> Answer:
         """Make a request. It is repeated only after a brief 429, which means it had no effect."""
         url = "/".join(quote(part, safe="") for part in path)
         kind_of_request = method, path[0]
@@ -110,7 +109,7 @@ class Resend:
         return _read(response, kind)
 
 
-def _read(response: httpx.Response, kind: type[_Answer]) -> _Answer:
+def _read[Answer](response: httpx.Response, kind: type[Answer]) -> Answer:
     problem = _Problem()
     try:
         if response.is_success:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Generic, TypeVar
 
 import msgspec
 
@@ -12,11 +11,9 @@ from sendtrail.resend.event_types import LIFECYCLE
 PAGE_SIZE = 100
 RETENTION = timedelta(days=30)
 
-_Item = TypeVar("_Item")
 
-
-class Page(msgspec.Struct, Generic[_Item]):
-    data: list[_Item]  # newest first
+class Page[Item](msgspec.Struct):
+    data: list[Item]  # newest first
     has_more: bool = False
 
 

@@ -2,20 +2,17 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 _MOST_KEPT = 250_000
 
 
-class _HasId(Protocol):
+class HasId(Protocol):
     @property
     def id(self) -> str: ...
 
 
-Item = TypeVar("Item", bound=_HasId)
-
-
-class Ledger(Generic[Item]):
+class Ledger[Item: HasId]:
     """Forgets the oldest past a limit, so that a sandbox can run for ever."""
 
     def __init__(self) -> None:

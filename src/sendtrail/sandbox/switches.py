@@ -28,5 +28,5 @@ class Switches(msgspec.Struct, forbid_unknown_fields=True):
     lists_delivery_ids: bool = True
     permissive_batches: bool = True  # for every kind of fault
 
-    def changed(self, changes: dict[str, Any]) -> "Switches":
+    def changed(self, changes: dict[str, Any]) -> Switches:
         return msgspec.convert(msgspec.structs.asdict(self) | changes, Switches)

@@ -88,7 +88,7 @@ class Filter:
 
 def scan(
     db: Database, limit: int | None, chosen: Filter, most_read: int, *, with_bodies: bool = True
-) -> Generator[Row, None, None]:
+) -> Generator[Row]:
     """Yield up to `limit` events from among the next `most_read`, so that the work is bounded.
 
     Each has its `number` among those read. The last one read is yielded even if it does not

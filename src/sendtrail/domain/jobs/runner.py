@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from typing import TypeAlias
 
 import structlog
 
@@ -19,8 +18,8 @@ log = structlog.get_logger()
 
 # A job does one short step, yields outside any transaction, and so on. After a crash the step
 # that followed the last checkpoint is done again, so each must be safe to repeat.
-Steps: TypeAlias = Generator[Progress, None, None]
-Work: TypeAlias = Callable[[Database, Settings, Lease], Steps]
+type Steps = Generator[Progress]
+type Work = Callable[[Database, Settings, Lease], Steps]
 
 TURN_SECONDS = 2.0
 _STEP_SECONDS = 30.0

@@ -55,7 +55,7 @@ class RenderProcess:
                 self._child = _Child()
             try:
                 kind, answer = self._child.ask(job)
-            except (EOFError, OSError, psutil.Error):
+            except EOFError, OSError, psutil.Error:
                 self._child.end()
                 raise RefusedError("unavailable", "Rendering was cut short. Try again.") from None
             except BaseException:

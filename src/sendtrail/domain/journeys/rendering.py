@@ -76,7 +76,7 @@ def _prepare(part: Part, source: str) -> int | None:
     """Compile a template and count its operations, if it is small and all of them are linear."""
     try:
         found = list(parse(source).find_all(nodes.Node)) if _is_small(source) else None
-    except (TemplateSyntaxError, RecursionError, ValueError):
+    except TemplateSyntaxError, RecursionError, ValueError:
         return None
     if found is None or not all(map(_is_linear, found)):
         return None

@@ -115,7 +115,7 @@ def check_template(part: Part, source: str) -> set[str]:
     except TemplateSyntaxError as error:
         cause = _STRAY_CHARACTER.sub(_CURE, error.message or "")
         raise ValueError(f"line {error.lineno}: {cause}") from None
-    except (RecursionError, SyntaxError):
+    except RecursionError, SyntaxError:
         raise ValueError("it is nested too deeply") from None
 
 

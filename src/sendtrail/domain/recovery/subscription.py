@@ -47,7 +47,7 @@ class _Created(msgspec.Struct):
     signing_secret: str
 
 
-def connect_to_resend(settings: Settings) -> "closing[Resend]":
+def connect_to_resend(settings: Settings) -> closing[Resend]:
     """For commands that make only a few requests, and may have no database yet."""
     return closing(Resend(settings, RateLimiter(settings.reconcile_rate)))
 

@@ -30,7 +30,7 @@ class WebhookState:
     other_secrets: int  # that we hold beside its own
 
     @staticmethod
-    def of(webhook: Webhook, secrets: list[str]) -> "WebhookState":
+    def of(webhook: Webhook, secrets: list[str]) -> WebhookState:
         others = sum(not webhook.is_signed_by([secret]) for secret in secrets)
         return WebhookState(
             *(webhook.id, storable(webhook.endpoint, 2048), webhook.enabled, webhook.unsubscribed),

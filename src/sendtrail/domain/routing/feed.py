@@ -105,7 +105,7 @@ class FeedReader:
                     "The cursor is past the end of the topic, so Kafka has lost events. "
                     f"{_START_AGAIN}, and skip by `event_id` those that you have handled."
                 )
-        return list(map(max, ends, offsets))
+        return list(map(max, ends, offsets, strict=False))
 
     def _events(
         self, query: PageQuery, topic: Topic, offsets: list[int], ends: list[int]

@@ -51,7 +51,7 @@ class Throttle(msgspec.Struct):
     blocked_since: float | None = None
 
     @classmethod
-    def of(cls, held: Lease) -> "Throttle":
+    def of(cls, held: Lease) -> Throttle:
         return msgspec.convert(held.checkpoint or {}, cls)
 
     def admits(self, db: Database, topic: ReplayTopic, sent: int) -> bool:

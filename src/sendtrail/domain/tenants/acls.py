@@ -34,7 +34,7 @@ class Acl:
     permission: str = "ALLOW"
 
     @classmethod
-    def of(cls, binding: Any) -> "Acl":
+    def of(cls, binding: Any) -> Acl:
         return cls(
             binding.principal,
             binding.operation.name,

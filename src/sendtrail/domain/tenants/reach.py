@@ -1,7 +1,7 @@
 """Whose things a caller or a query is about: one tenant's, or explicitly everyone's."""
 
 from enum import Enum
-from typing import Final, TypeAlias
+from typing import Final
 
 
 class AllTenants(Enum):
@@ -9,7 +9,7 @@ class AllTenants(Enum):
 
 
 ALL_TENANTS: Final = AllTenants.ALL
-Reach: TypeAlias = str | AllTenants
+type Reach = str | AllTenants
 
 
 def tenant_of(reach: Reach) -> str | None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -13,7 +13,6 @@ from sendtrail.infra.kafka.topics import MAX_RECORD_BYTES
 from sendtrail.infra.settings import KAFKA_PREFIX, Settings
 
 Properties = Mapping[str, Any]
-_Client = TypeVar("_Client")
 
 MAX_QUEUED_BYTES = 32 * 1024 * 1024
 _COMMON_DEFAULTS = {
@@ -98,12 +97,12 @@ def make_admin(settings: Settings, *, required: Properties) -> AdminClient:
     return _make(AdminClient, settings, {}, required)
 
 
-def _make(
-    client: Callable[[dict[str, Any]], _Client],
+def _make[Client](
+    client: Callable[[dict[str, Any]], Client],
     settings: Settings,
     defaults: Properties,
     required: Properties,
-) -> _Client:
+) -> Client:
     if not settings.has_kafka:
         raise SendtrailError(
             f"No Kafka is configured. Set {KAFKA_PREFIX}BOOTSTRAP_SERVERS, "

@@ -76,7 +76,7 @@ def read_raw(message: Message) -> RawEvent:
         received_at = datetime.fromisoformat(headers[RECEIVED_AT].decode()).astimezone(UTC)
         if _REPLAY in headers:
             replayed = msgspec.json.decode(headers[_REPLAY], type=Replayed)
-    except (AttributeError, KeyError, OverflowError, SystemError, TypeError, ValueError):
+    except AttributeError, KeyError, OverflowError, SystemError, TypeError, ValueError:
         received_at = datetime.now(UTC)
     partition, offset = record.partition(), record.offset()
     key = record.key() or b"keyless-%d-%d" % (partition, offset)

@@ -42,7 +42,7 @@ class Evidence:
     def _describe_if_ours(self, message: Message) -> list[object] | None:
         try:
             return self._describe(message)
-        except (AttributeError, KeyError, SendtrailError, TypeError, ValueError):
+        except AttributeError, KeyError, SendtrailError, TypeError, ValueError:
             return None
 
     def _describe(self, message: Message) -> list[object]:

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from sendtrail.sandbox.account import Account
-from sendtrail.sandbox.ledger import Item, Ledger
+from sendtrail.sandbox.ledger import HasId, Ledger
 
 ACCOUNT = web.AppKey("account", Account)
-_Body = TypeVar("_Body")
 
 
 class RefusalError(Exception):
@@ -29,11 +28,11 @@ def answer(body: object, status: int = 200) -> web.Response:
     )
 
 
-async def read_body(request: web.Request, kind: type[_Body]) -> _Body:
+async def read_body[Body](request: web.Request, kind: type[Body]) -> Body:
     return decode(await request.read(), kind)
 
 
-def decode(body: bytes, kind: type[_Body]) -> _Body:
+def decode[Body](body: bytes, kind: type[Body]) -> Body:
     try:
         return msgspec.json.decode(body, type=kind)
     except (RecursionError, ValueError) as error:
@@ -41,13 +40,13 @@ def decode(body: bytes, kind: type[_Body]) -> _Body:
         raise RefusalError(422, name, str(error)) from None
 
 
-def found(item: Item | None, what: str) -> Item:
+def found[Item](item: Item | None, what: str) -> Item:
     if item is None:
         raise RefusalError(404, "not_found", f"{what} not found")
     return item
 
 
-def listing(
+def listing[Item: HasId](
     request: web.Request,
     ledger: Ledger[Item],
     describe: Callable[[Item], dict[str, Any]],
