@@ -27,6 +27,7 @@ def _locked(folder):
 def ensure_servers(folder):
     """Start them, unless another worker has. Return the settings that reach them."""
     saved = folder / "variables.json"
+    folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder):
         roster = read_roster(folder)
         if not (roster and all(process.is_running() for process in roster.processes)):
