@@ -2,8 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
 
-import httpx
 import pytest
 
 from sendtrail.api import app
@@ -16,10 +16,10 @@ from tests.support.waiting import wait_for
 KEY = {"idempotency-key": "one"}
 
 
-def post(toys, path="/toys", *, at=None, client=None, timeout=60, **fields):
+def post(toys, path="/toys", *, at=None, client=None, **fields):
     url, method = f"{(at or toys.api).url}/api/v1{path}", "PUT" if path == "/toys/a" else "POST"
     client = client or toys.api.admin
-    return client.request(method, url, json=fields, headers=KEY, timeout=timeout)
+    return client.request(method, url, json=fields, headers=KEY)
 
 
 def made(toys):
@@ -51,9 +51,10 @@ def test_a_key_is_for_one_request_of_one_caller(toys):
 
 @pytest.mark.parametrize("path", ["/toys", "/toy-jobs"])
 def test_a_client_that_hung_up_is_told_to_wait_and_then_gets_its_answer(toys, path):
-    with pytest.raises(httpx.ReadTimeout):
-        post(toys, path, hold=True, timeout=httpx.Timeout(60, read=0.05))
-    wait_for(lambda: toys.held)
+    with closing(HTTPConnection(toys.api.url.removeprefix("http://"))) as impatient:
+        headers = KEY | {"authorization": toys.api.admin.headers["authorization"]}
+        impatient.request("POST", f"/api/v1{path}", '{"hold": true}', headers)
+        wait_for(lambda: toys.held)
     early = post(toys, path, at=toys.replica, hold=True)
     assert (early.json()["code"], early.headers["retry-after"]) == ("request_in_progress", "1")
     toys.go_on.set()

@@ -39,9 +39,10 @@ def test_each_alert_has_a_runbook_entry_whose_commands_exist():
         for words in map(str.split, lines):
             command = typer.main.get_command(app)
             while hasattr(command, "commands"):
-                command = command.commands[words.pop(0)]
+                _, command, words = command.resolve_command(typer.Context(command), words)
             options = {option for parameter in command.params for option in parameter.opts}
             assert {word for word in words if word.startswith("--")} <= options, name
+            assert command.callback, name  # The command itself, and not its line in the help.
 
 
 def test_the_rules_read_only_documented_metrics():
