@@ -43,7 +43,7 @@ class Intake:
         self._tenant_tag = settings.tenant_tag
         self._rule_book = RuleBook(settings.tenant_tag)
         self._on_unverified_domain = on_unverified_domain
-        self._refused_domains = REFUSED_DOMAINS if settings.mode == "live" else ()
+        self._refused_domains = REFUSED_DOMAINS if settings.calls_real_resend else ()
         self._version = 0  # of the rules that the next two belong to
         self._triggers = Triggers([])
         self._removed_tenants = set[str]()

@@ -173,6 +173,10 @@ class Settings(BaseModel):
         return self.mode == "sandbox" or bool(self.api_key)
 
     @property
+    def calls_real_resend(self) -> bool:
+        return self.mode == "live" and self.api_url.host == "api.resend.com"
+
+    @property
     def sender_api_port(self) -> int:
         return self.sender_port or self.gateway_port + SENDER_PORT_OFFSET
 

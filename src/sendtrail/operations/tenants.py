@@ -110,7 +110,7 @@ class TenantChange:
 def add_tenant(context: Context, request: AddTenant) -> TenantHandover:
     """Make a tenant's topic and Kafka account, or complete them. What it has already is kept."""
     db, settings, name = context.db, context.settings, request.name
-    if not (request.domains and is_dotted(name)):
+    if not is_dotted(name):
         check_tenant_name(name, db, field="name")
     tenant, notes, rebuild = _provide(context, request)
     if is_dotted(name):

@@ -98,11 +98,11 @@ def test_a_merged_tenant_says_so_and_is_deleted_only_once_its_events_have_moved(
 
 
 def test_a_new_name_must_fit_in_a_tag_and_a_stored_one_need_not(api):
-    refused = api.admin.post("/tenants", json={"name": "acme.eu"})
+    refused = api.admin.post("/tenants", json={"name": "acme:eu"})
     assert (refused.status_code, listed(api)) == (422, {})
-    tagged(api, "acme.eu")
-    assert api.admin.post("/tenants", json={"name": "acme.eu"}).is_success
-    assert api.admin.delete("/tenants/acme.eu").json()["name"] == "acme.eu"
+    tagged(api, "acme:eu")
+    assert api.admin.post("/tenants", json={"name": "acme:eu"}).is_success
+    assert api.admin.delete("/tenants/acme:eu").json()["name"] == "acme:eu"
 
 
 def test_a_pattern_frees_places_for_real_tenants_and_not_for_more_junk(api):

@@ -78,9 +78,10 @@ def test_a_command_that_resumes_a_job_keeps_it_from_the_reconciler(deployment, m
         assert jobs.lease(context.db, job.id)
 
 
-def test_a_name_with_dots_does_for_a_tenant_that_has_a_domain(deployment):
+def test_a_name_with_dots_is_taken_with_a_note_that_it_needs_domains(deployment):
     with calling(deployment) as context:
-        added = add_tenant(context, AddTenant(name="acme.eu", domains=["acme.eu"]))
-        assert "No tag can hold this name" in added.summary()
+        for domains in ([], ["acme.eu"]):
+            added = add_tenant(context, AddTenant(name="acme.eu", domains=domains))
+            assert "No tag can hold this name" in added.summary()
         with pytest.raises(RefusedError):
             add_tenant(context, AddTenant(name="..", domains=["other.example"]))

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
-from sendtrail.domain.access.keys import revoke_key
+from sendtrail.domain.access.keys import create_key, digest_of, revoke_key
 from sendtrail.domain.routing import merges
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
 from sendtrail.domain.sending.sends import Send, claim_sends
@@ -20,6 +20,8 @@ from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.tenancy import Merge
 from sendtrail.infra.database import connect
+from sendtrail.infra.settings import Settings
+from sendtrail_sender.intake import Intake, Submission
 from tests.support.sender import STEP, VARIABLES, unique
 from tests.support.waiting import wait_for
 
@@ -202,3 +204,20 @@ def test_a_test_key_learns_only_of_its_own_tenants_bounces(shared):
     for address, tenant in ((to, "globex"), (to, None), (imported, "globex")):
         assert seen(address, tenant) == ("queued", "recorded", None)
     assert shared.outcome(shared.body(to=to, tenant="globex")) == (202, "suppressed")
+
+
+@pytest.mark.parametrize(
+    ("api_url", "mode", "code"),
+    [
+        ("https://api.resend.com", "live", "invalid_recipient"),
+        ("https://api.resend.com", "test", "journey_not_found"),
+        ("http://127.0.0.1:9", "live", "journey_not_found"),
+    ],
+)
+def test_example_com_is_refused_only_where_resend_would_get_it(stores, api_url, mode, code):
+    """Deciding calls nobody. A recipient that passes gets as far as the unknown journey."""
+    settings = Settings.parse(stores.deployment.variables | {"RESEND_API_URL": api_url})
+    digest = digest_of(create_key(stores.db, mode)[1])
+    body = json.dumps({"trigger_key": "none", "to": "Ida <ida@Example.com>"}).encode()
+    [refusal] = Intake(settings, lambda: None).decide(stores.db, [Submission(digest, body, "k")])
+    assert refusal.code == code
