@@ -10,8 +10,7 @@ from sendtrail.domain.events.model import read_event
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import connect
 from sendtrail.operations.masking import mask
-from sendtrail_console.app import _caller
-from sendtrail_console.context import RequestContext
+from sendtrail_console.app import Console
 from sendtrail_console.pages import messages, search
 from sendtrail_console.rendering import render
 from tests.support.deployment import Deployment
@@ -69,15 +68,12 @@ def test_a_viewer_neither_sees_a_code_nor_finds_it_by_searching(installed):
         [subject],
     )
 
+    console = Console(settings)
+
     def page(role, view, **fields):
-        context = RequestContext(
-            db,
-            settings,
-            _caller(person := sign_ins.Person("vi", role)),
-            person=person,
-            path="/",
-            fields=fields,
-        )
+        link = sign_ins.issue_link(db, settings, role, role)
+        session = console.open_session(db, link.rpartition("=")[2])
+        context = console.visit(db, session, "/", fields)
         shown = view(context)
         return render(shown.template, shown.values | {"context": context})
 
