@@ -61,8 +61,8 @@ class _Candidate:
 
 
 def any_due(db: Database) -> bool:
-    query = """
-        SELECT FROM sendtrail.journeys, LATERAL (
+    query = f"""
+        SELECT FROM {messages.QUEUE_NAMES}, LATERAL (
             SELECT FROM sendtrail.outgoing
             WHERE state = 'queued' AND journey_id = journeys.id AND due_at <= now()
             ORDER BY due_at LIMIT 1) AS due LIMIT 1

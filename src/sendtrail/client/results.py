@@ -29,7 +29,7 @@ class Message(msgspec.Struct, frozen=True):
     state: str
     reason: str | None
     tenant: str | None
-    journey_id: str
+    journey_id: str | None
     step: int
     recipient: str
     email_id: str | None
@@ -49,7 +49,7 @@ class MessageSummary(msgspec.Struct, frozen=True):
     outcome: str
     bounce: Bounce | None
     tenant: str | None
-    journey_id: str
+    journey_id: str | None
     step: int
     recipient: str
     email_id: str | None

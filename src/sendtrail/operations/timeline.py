@@ -85,7 +85,8 @@ def _timeline(context: Context, name: str) -> Timeline | None:
     if stored:
         message = as_seen_in_detail(db, caller, stored)
         entries = _steps(message) + entries
-        outcomes = outcomes or {message.recipient: message.state}
+        outcomes = outcomes or dict.fromkeys(message.recipients, message.state)
+        outcomes |= dict.fromkeys(message.left_out, "suppressed")
         # A viewer gets the subject masked, and a key only what it may see of the contents.
         email = (stored if caller.masked else message).email or {}
         subject, sender, tenant = email.get("subject"), email.get("from"), message.tenant
@@ -113,8 +114,12 @@ def _masked(found: Timeline) -> Timeline:
 
 
 def _steps(message: log.Message) -> list[Entry]:
-    to, journey = [message.recipient], f"journey {message.journey_id}, step {message.step}"
-    steps = [Entry(message.created_at, "requested", to, journey)]
+    journey = message.journey_id and f"journey {message.journey_id}, step {message.step}"
+    steps = [Entry(message.created_at, "requested", message.recipients, journey)]
+    to = [address for address in message.recipients if address not in message.left_out]
+    if message.left_out:
+        at = message.accepted_at or message.ended_at or message.due_at
+        steps.append(Entry(at, "suppressed", message.left_out, "left out of the email"))
     if message.accepted_at:
         steps.append(Entry(message.accepted_at, "accepted", to, "by Resend"))
     else:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sendtrail.domain.sending import holds
+from sendtrail.domain.sending import holds, messages
 from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.infra.database import Database, transaction
 
@@ -24,12 +24,12 @@ class Backlog:
 
 def read_backlog(db: Database) -> Backlog:
     with transaction(db):
-        rows = db.execute("""
+        rows = db.execute(f"""
             SELECT CASE WHEN state = 'held' THEN reason ELSE state END,
                    count(*), now() - min(due_at)
             FROM sendtrail.outgoing WHERE state IN ('held', 'sending', 'unknown') GROUP BY 1
             UNION ALL
-            SELECT 'due', count(*), now() - min(due_at) FROM sendtrail.journeys, LATERAL (
+            SELECT 'due', count(*), now() - min(due_at) FROM {messages.QUEUE_NAMES}, LATERAL (
                 SELECT due_at FROM sendtrail.outgoing
                 WHERE state = 'queued' AND journey_id = journeys.id AND due_at <= now()
                 OFFSET 0) AS due

@@ -10,12 +10,18 @@ from datetime import datetime
 
 import msgspec
 
-from sendtrail.domain.sending import obstacles
+from sendtrail.domain.sending import attachments, obstacles
+from sendtrail.domain.sending.attachments import Attachments
 from sendtrail.domain.sending.states import State
 from sendtrail.infra.database import Database, advisory_lock, transaction
 
 WAITING: tuple[State, ...] = ("queued", "held")
 IN_DOUBT: tuple[State, ...] = ("sending", "unknown")
+# The queues of mail that no journey made. Attachments leave slowly, so they have their own.
+NO_JOURNEY, NO_JOURNEY_WITH_ATTACHMENTS = "", "+attachments"
+QUEUE_NAMES = f"""(
+    SELECT id FROM sendtrail.journeys
+    UNION ALL VALUES ('{NO_JOURNEY}'), ('{NO_JOURNEY_WITH_ATTACHMENTS}')) AS journeys"""
 _AT_ONCE = 5000
 
 
@@ -37,18 +43,26 @@ class NewMessage(msgspec.Struct, gc=False):
     ended_at: datetime | None
     email: str
     variables: str
+    other_recipients: list[str] | None = None
+    left_out: list[str] | None = None
+    tags: list[str] | None = None
+    key_tenant: str | None = None
+    attachments: Attachments | None = None  # last, since it has a table of its own
 
 
-_COLUMNS = ", ".join(NewMessage.__struct_fields__)
+_COLUMNS = ", ".join([*NewMessage.__struct_fields__[:-1], "attachment_bytes"])
 _COPY = f"COPY sendtrail.outgoing ({_COLUMNS}) FROM STDIN (FORMAT binary)"
 _COPY_TYPES = ["text", "text", "integer", *["text"] * 8, *["timestamptz"] * 4, "text", "text"]
+_COPY_TYPES += [*["text[]"] * 3, "text", "integer"]
 
 
 def add(db: Database, messages: Sequence[NewMessage]) -> None:
     with db.cursor().copy(_COPY) as copy:
         copy.set_types(_COPY_TYPES)
         for message in messages:
-            copy.write_row(msgspec.structs.astuple(message))
+            *fields, attached = msgspec.structs.astuple(message)
+            copy.write_row((*fields, attached and attached.size))
+    attachments.add(db, {m.id: m.attachments for m in messages if m.attachments})
 
 
 @contextmanager

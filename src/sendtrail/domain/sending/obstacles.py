@@ -20,7 +20,8 @@ ENDING = f"""
          WHEN due_at > (SELECT archived_at FROM sendtrail.journeys WHERE id = journey_id)
              THEN ARRAY['canceled', 'journey_archived']
          WHEN expires_at <= clock_timestamp() THEN ARRAY['expired', 'expires_after']
-         ELSE (SELECT ARRAY['suppressed', reason] FROM sendtrail.suppressions
+         WHEN other_recipients IS NULL THEN
+              (SELECT ARRAY['suppressed', reason] FROM sendtrail.suppressions
                WHERE address = (SELECT sendtrail.suppression_key(recipient)) AND reason <> '') END
 """
 

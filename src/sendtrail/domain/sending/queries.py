@@ -10,6 +10,7 @@ import msgspec
 from sendtrail.domain.access.keys import KeyMode
 from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.events.model import data_in
+from sendtrail.domain.sending.recipients import ADDRESSED_TO
 from sendtrail.domain.sending.states import State
 from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
 from sendtrail.infra.database import Database, fill_in_matching, select_matching
@@ -39,9 +40,11 @@ class Message:
     mode: KeyMode
     tenant: str | None
     idempotency_key: str
-    journey_id: str
+    journey_id: str | None  # None if it came through Resend's own API
     step: int
-    recipient: str
+    recipient: str  # the first of `recipients`
+    recipients: list[str]  # of to, cc and bcc
+    left_out: list[str]  # those that were suppressed, while the others got it
     state: State
     reason: str | None
     email_id: str | None
@@ -96,7 +99,7 @@ class Filter:
             "id < %s": self.before,
             "tenant = %s": tenant_of(self.reach),
             "journey_id = %s": self.journey,
-            "recipient = %s": self.to and normal_address(self.to),
+            ADDRESSED_TO: (normal_address(self.to),) * 2 if self.to else None,
             "id = ANY(ARRAY(SELECT unnest(message_ids) FROM sendtrail.sends "
             "WHERE idempotency_key IN (%s, sendtrail.key_digest("
             "(SELECT key FROM sendtrail.erasure_key), %s))))": None if key is None else (key, key),
