@@ -7,7 +7,7 @@ import pytest
 
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.kafka.publisher import Publisher
-from sendtrail.infra.kafka.raw import fetched_headers
+from sendtrail.infra.kafka.raw import unsigned_headers
 from tests.support.tampering import failing_first_batch
 from tests.support.webhooks import email_event, post_once
 
@@ -51,4 +51,4 @@ def test_a_replay_or_a_fetch_does_not_count_it_as_sent(deployment):
         deployment.configure(**through(proxy))
         publisher = Publisher(deployment.settings, deployment.topics.raw, partition=0)
         with pytest.raises(SendtrailError, match="did not confirm"):
-            publisher.send((h.event_id, h.body, fetched_headers("fetched")) for h in two_events())
+            publisher.send((h.event_id, h.body, unsigned_headers("fetched")) for h in two_events())

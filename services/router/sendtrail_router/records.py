@@ -6,7 +6,7 @@ import msgspec
 
 from sendtrail.domain.events.formats import ENCODERS, REPLAY_HEADER
 from sendtrail.domain.events.model import Event
-from sendtrail.infra.kafka.raw import Headers, RawEvent
+from sendtrail.infra.kafka.raw import OWN_SOURCES, Headers, RawEvent
 from sendtrail.infra.kafka.topics import REASON_HEADER
 from sendtrail_router.destinations import Destination, Obstacle
 
@@ -26,7 +26,7 @@ def event_record(event: Event, result: Result, to: Destination) -> Record:
     headers: Headers = [
         ("ce_specversion", b"1.0"),
         ("ce_id", event.raw.event_id),
-        ("ce_source", b"resend"),
+        ("ce_source", b"sendtrail" if event.raw.source in OWN_SOURCES else b"resend"),
         ("ce_type", event.type),
         ("content-type", _CONTENT_TYPES[to.format]),
     ]

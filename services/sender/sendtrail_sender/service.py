@@ -6,8 +6,10 @@ from functools import partial
 import prometheus_client
 import structlog
 
+from sendtrail.domain.events.outbox import Relay
 from sendtrail.domain.sending import batches, holds, messages, metrics
 from sendtrail.domain.sending.backlog import COUNTED, read_backlog
+from sendtrail.domain.sending.endings import Endings
 from sendtrail.domain.sending.retention import Retention
 from sendtrail.infra.consuming.loop import BatchLoop
 from sendtrail.infra.database import Database
@@ -63,6 +65,7 @@ def run(settings: Settings) -> None:
         WebLoop(api.app, listener),
         dispatch,
         DatabaseLoop(settings, stop, partial(_Upkeep, settings=settings)),
+        DatabaseLoop(settings, stop, partial(Relay, settings=settings, outbox=Endings())),
         BatchLoop(Feedback(settings), settings),
     ]
     if settings.can_call_resend:

@@ -16,7 +16,7 @@ from sendtrail.domain.events.mentions import (
     addresses_in_text,
     replace_address,
 )
-from sendtrail.domain.events.model import Event, read_event
+from sendtrail.domain.events.model import ABOUT_MAIL, Event, read_event
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.database import Database
 from sendtrail.infra.kafka.raw import RawEvent
@@ -41,7 +41,7 @@ def leave_erased_out(
 def _began_before(event: Event | RawEvent, erased_at: datetime) -> bool:
     if isinstance(event, RawEvent):
         return event.received_at <= erased_at
-    if event.type.startswith("email."):
+    if event.type.startswith(ABOUT_MAIL):
         return event.email_created_at <= erased_at
     return min(event.created_at or event.raw.received_at, event.raw.received_at) <= erased_at
 

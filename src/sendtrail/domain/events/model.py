@@ -12,10 +12,12 @@ import msgspec
 
 from sendtrail.domain.addresses.normalizing import normal_addresses
 from sendtrail.domain.events.bodies import decode_json as decode_json
+from sendtrail.domain.events.own import MESSAGE_PREFIX
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.infra.kafka.raw import RawEvent
 from sendtrail.infra.text import storable
 
+ABOUT_MAIL = ("email.", MESSAGE_PREFIX)  # how the types begin that have `to`
 MAX_DEPTH = 500
 MAX_TAGS = 100  # Resend allows 75
 _LARGE_BODY_BYTES = 32 * 1024
@@ -76,7 +78,7 @@ def read_event(raw: RawEvent, tenancy: Tenancy, at: datetime | None = None) -> E
         tenancy.tenant_of(event_type, data, tags, at or raw.received_at),
         _text(data.get("email_id")),
         # Outside email events `to` can be a folder's name, and the address is in `email`.
-        normal_addresses(data.get("to" if event_type.startswith("email.") else "email")),
+        normal_addresses(data.get("to" if event_type.startswith(ABOUT_MAIL) else "email")),
         _kept(tags),
         data if len(raw.body) < _LARGE_BODY_BYTES else _outline(data),
     )

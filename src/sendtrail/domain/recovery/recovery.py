@@ -11,7 +11,7 @@ from sendtrail.domain.recovery.payloads import NoPayloadError, fetch_payload
 from sendtrail.domain.recovery.webhook_check import WebhookCheck
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.kafka.publisher import Publisher
-from sendtrail.infra.kafka.raw import Source, fetched_headers
+from sendtrail.infra.kafka.raw import Source, unsigned_headers
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.infra.settings import Settings
 from sendtrail.resend.client import Resend, ResendError
@@ -35,7 +35,7 @@ class Feed:
         return Publisher(self._settings, Topics(self._settings).raw)
 
     def add(self, event_id: str, payload: bytes, source: Source) -> None:
-        self._publisher.send([(event_id, payload, fetched_headers(source))])
+        self._publisher.send([(event_id, payload, unsigned_headers(source))])
 
 
 def note_arrivals(db: Database) -> None:

@@ -16,6 +16,8 @@ _AT_ONCE = 5000
 _AT_ONCE_UNDER_LOCK = 500
 # For so long Resend or Kafka could bring older news of an address, which its lifting overrules.
 _LIFTINGS_KEPT = timedelta(days=45)
+# The event of a message's ending is made from its email.
+_IS_PUBLISHED = "NOT EXISTS (SELECT FROM sendtrail.endings WHERE message_id = id)"
 
 
 class Retention:
@@ -56,19 +58,20 @@ class Retention:
 def drop_contents(db: Database, kept_for: timedelta) -> None:
     with transaction(db):
         db.execute(
-            """
+            f"""
             UPDATE sendtrail.outgoing SET email = NULL, variables = NULL WHERE ctid = ANY(ARRAY(
                 SELECT ctid FROM sendtrail.outgoing
-                WHERE ended_at < now() - %s AND email IS NOT NULL
+                WHERE ended_at < now() - %s AND email IS NOT NULL AND {_IS_PUBLISHED}
                 LIMIT %s FOR UPDATE SKIP LOCKED))
             """,
             [kept_for, _AT_ONCE],
         )
         # Of an unknown one they are kept for sending it again, as long as that can be done.
-        db.execute("""
+        db.execute(f"""
             UPDATE sendtrail.outgoing SET email = NULL, variables = NULL WHERE ctid = ANY(ARRAY(
                 SELECT ctid FROM sendtrail.outgoing
                 WHERE state = 'unknown' AND expires_at < now() AND email IS NOT NULL
+                  AND {_IS_PUBLISHED}
                 FOR UPDATE SKIP LOCKED))
         """)
 

@@ -84,8 +84,8 @@ class Tenancy:
 
 
 def _domains(event_type: str, data: Mapping[str, Any]) -> list[str]:
-    if event_type.startswith("domain."):
-        name = data.get("name")
+    if event_type.startswith(("domain.", "sendtrail.message.")):
+        name = data.get("name" if event_type.startswith("domain.") else "domain")
         return [normal_domain(name)] if isinstance(name, str) else []
     if event_type == "email.received":
         # All of these come from the mail's headers, so none can overrule another.

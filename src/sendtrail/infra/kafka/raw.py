@@ -13,8 +13,10 @@ RECEIVED_AT = "received-at"
 _REPLAY = "replay"
 _SOURCE = "source"
 
-# The last two come from Resend's API. A backfilled event is archived, and routed only by a replay.
-Source = Literal["webhook", "fetched", "backfill"]
+OwnSource = Literal["sender", "pusher"]  # the service that made an event of Sendtrail's own
+# A backfilled event comes from Resend's API like a fetched one, but is routed only by a replay.
+Source = Literal["webhook", "fetched", "backfill", OwnSource]
+OWN_SOURCES: tuple[OwnSource, ...] = get_args(OwnSource)
 _SOURCES: dict[bytes, Source] = {source.encode(): source for source in get_args(Source)}
 Headers = list[tuple[str, str | bytes | None]]
 
@@ -52,7 +54,7 @@ def raw_headers(timestamp: str, signature: str, received_at: str) -> Headers:
     ]
 
 
-def fetched_headers(source: Source) -> Headers:
+def unsigned_headers(source: Source) -> Headers:
     return [(RECEIVED_AT, time_of_receipt()), (_SOURCE, source)]
 
 
