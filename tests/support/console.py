@@ -4,6 +4,7 @@ import json
 import random
 import re
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import httpx
 
@@ -96,7 +97,8 @@ class Visitor(httpx.Client):
         self.csrf_token = re.search(r'name="csrf_token" value="(\w+)"', self.get(link).text)[1]
 
     def submit(self, path, **fields):
-        return self.post(path, data={"csrf_token": self.csrf_token} | fields)
+        tokens = {"csrf_token": self.csrf_token, "form_token": uuid4().hex}
+        return self.post(path, data=tokens | fields)
 
 
 def _last_hour():

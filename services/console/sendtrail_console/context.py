@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
 
 from sendtrail.domain.access.sign_ins import Person
 from sendtrail.domain.tenants.reach import ALL_TENANTS, tenant_of
 from sendtrail.errors import RefusedError
 from sendtrail.operations.caller import Context
+from sendtrail_console.forms import Forms
 
 PAGE_ROWS = 50
 
@@ -21,6 +23,8 @@ class RequestContext(Context):
     fields: Mapping[str, str]  # of the query, or of the form
     offered: Collection[str] | None = None  # a portal visitor's paths. The console offers all.
     return_url: str | None = None  # a portal visitor's way back
+    zone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
+    forms: Forms = field(default_factory=Forms)
 
     @property
     def in_portal(self) -> bool:
@@ -61,7 +65,7 @@ class RequestContext(Context):
 
     def link(self, **changes: object) -> str:
         """Return this page's address with some fields changed."""
-        return url(self.path, **{**self.fields, "done": None, **changes})
+        return url(self.path, **{**self.fields, **changes})
 
 
 @dataclass(frozen=True)

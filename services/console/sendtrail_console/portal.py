@@ -18,8 +18,9 @@ from sendtrail.infra.service import portal_url
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import DatabaseThreads
 from sendtrail.operations.caller import Caller
-from sendtrail_console.app import VIEWS, Site
+from sendtrail_console.app import VIEWS
 from sendtrail_console.context import Page, RequestContext
+from sendtrail_console.site import Site
 
 # All that a portal serves, each with the scope that its visitor needs.
 PAGES: dict[str, Scope] = {

@@ -5,10 +5,12 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
 from sendtrail.infra.durations import spell_duration
 from sendtrail_console.context import url
+from sendtrail_console.forms import in_words
 
 _TONES = {
     "good": "delivered opened clicked active live accepted",
@@ -19,9 +21,10 @@ _TONES = {
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 
 
-def _when(moment: datetime) -> str:
+@pass_context
+def _when(values: Context, moment: datetime) -> str:
     with suppress(OverflowError):
-        moment = moment.astimezone(UTC)
+        moment = moment.astimezone(values["context"].zone if values["context"] else UTC)
     return f"{moment:%Y-%m-%d %H:%M:%S}"
 
 
@@ -41,12 +44,14 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.globals |= {"url": url, "context": None, "done": None, "csrf_token": "", "mode": None}
-_ENVIRONMENT.globals["portal"] = None
+_ENVIRONMENT.globals |= {"url": url, "context": None, "mode": None}
+_ENVIRONMENT.globals |= {"portal": None, "unsent": None}
 _ENVIRONMENT.globals["serial"] = count().__next__
 _ENVIRONMENT.filters |= {
     "when": _when,
     "ago": _ago,
+    "is_recent": lambda moment: datetime.now(UTC) - moment < timedelta(minutes=2),
+    "in_words": in_words,
     "duration": spell_duration,
     "number": "{:,}".format,
     "tone": lambda word: _TONE_OF.get(word.removeprefix("email."), "plain"),
@@ -55,4 +60,5 @@ _ENVIRONMENT.filters |= {
 
 
 def render(template: str, values: Mapping[str, object]) -> str:
-    return _ENVIRONMENT.get_template(template).render(values)
+    forms = getattr(values.get("context"), "forms", None)
+    return _ENVIRONMENT.get_template(template).render(values, forms=forms)

@@ -4,16 +4,10 @@ An answer can hold a password or a new key. It is encrypted under the caller's o
 that neither the database nor a backup of it gives one away.
 """
 
-import hmac
 import json
-import os
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
-
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from sendtrail.api.endpoint import Endpoint
 from sendtrail.domain.access import answers
@@ -24,7 +18,6 @@ from sendtrail.infra.encoding import to_json
 from sendtrail.operations.caller import Context
 from sendtrail.operations.operation import Request
 
-_NONCE_BYTES = 12
 _CONFLICT = "This Idempotency-Key was already used for a different request."
 _IN_PROGRESS = "The first request with this Idempotency-Key has not ended yet. Try again."
 _ERASED = "This request was carried out. Its answer named a person who has been erased since."
@@ -36,14 +29,12 @@ _INTERRUPTED = (
 
 class Attempt:
     def __init__(self, secret: str, key: str, endpoint: Endpoint, fields: dict[str, Any]) -> None:
-        derive = HKDF(SHA256(), 64, salt=None, info=b"sendtrail api answers").derive
-        derived = derive(secret.encode(errors="replace"))
-        self._cipher, signing_key = AESGCM(derived[:32]), derived[32:]
+        self._key = answers.AnswerKey(secret)
         # As the client wrote them: parsed, an age such as 2h would differ at each retry.
         given = {name: value for name, value in fields.items() if value is not None}
         payload = json.dumps([endpoint.method, endpoint.path, given], sort_keys=True)
-        self._id = hmac.digest(signing_key, key.encode(), "sha256")
-        self._fingerprint = hmac.digest(signing_key, self._id + payload.encode(), "sha256")
+        self._id = self._key.sign(key.encode())
+        self._fingerprint = self._key.sign(self._id + payload.encode())
         self._endpoint, self._own = endpoint, uuid4()
 
     def run(self, context: Context, request: Request) -> tuple[bytes, bool]:
@@ -75,8 +66,7 @@ class Attempt:
         return to_json(replace(operation, function=with_answer)(context, request)).encode()
 
     def _save(self, db: Database, answer: bytes) -> bool:
-        nonce = os.urandom(_NONCE_BYTES)
-        sealed = nonce + self._cipher.encrypt(nonce, answer, self._id)
+        sealed = self._key.seal(self._id, answer)
         return answers.save(
             db, self._id, self._own, sealed, list(addresses_in_json(answer.decode()))
         )
@@ -84,8 +74,8 @@ class Attempt:
     def _repeat(self, first: answers.Claim) -> bytes:
         if first.fingerprint != self._fingerprint:
             raise RefusedError("idempotency_conflict", _CONFLICT)
-        if sealed := first.answer:
-            return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], self._id)
+        if first.answer and (answer := self._key.open(self._id, first.answer)):
+            return answer
         if first.answer is not None:
             raise RefusedError("conflict", _ERASED)
         if first.is_abandoned:

@@ -69,6 +69,8 @@ class Request(BaseModel):
 
 
 class Outcome(Protocol):
+    """One that can fall short of what was asked also has the property `is_partial`."""
+
     def summary(self) -> str:
         """Say what happened, with the numbers and no secret, for people and the activity log."""
 
@@ -96,10 +98,11 @@ class Operation[R: Request, Result]:
         try:
             result: Any = self._run(context, request)
         except SendtrailError as error:
-            verdict = "Refused" if isinstance(error, RefusedError) else "Failed"
-            activity.conclude(context.db, entry, f"{verdict}: {error}")
+            status: activity.Status = "refused" if isinstance(error, RefusedError) else "failed"
+            activity.conclude(context.db, entry, f"{status.capitalize()}: {error}", status)
             raise
-        activity.conclude(context.db, entry, result.summary())
+        status = "partial" if getattr(result, "is_partial", False) else "done"
+        activity.conclude(context.db, entry, result.summary(), status)
         return result  # type: ignore[no-any-return]
 
     def _run(self, context: Context, request: R) -> Result:

@@ -60,6 +60,10 @@ class SuppressionsChanged:
     suppressed: bool
     address: str | None = None  # if there is only one
 
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.resend_error) or self.written_to_resend < self.addresses
+
     def summary(self) -> str:
         if self.address:
             what = f"{self.address} is {'' if self.suppressed else 'no longer '}suppressed"

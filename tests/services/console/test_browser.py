@@ -1,66 +1,22 @@
-"""In Chromium. With SCREENSHOTS set to a folder, every page is saved there."""
-
-import os
-from pathlib import Path
+"""Every page in Chromium: light, dark and on a phone."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import LOOKS, faults_of
 from tests.support.console import IDA, MARKUP
-from tests.support.programs import find_chromium
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
-LOOKS = {
-    "light": {"viewport": {"width": 1280, "height": 860}},
-    "dark": {"viewport": {"width": 1280, "height": 860}, "color_scheme": "dark"},
-    "phone": {"viewport": {"width": 375, "height": 740}, "is_mobile": True},
-}
 
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=find_chromium())
-
-
-@pytest.fixture
-def open_page(browser, scene):
-    """Signs in. Afterwards it checks that no script ran, and that nothing came from elsewhere."""
-    contexts, dialogs, requests = [], [], []
-
-    def open_(**look):
-        contexts.append(context := browser.new_context(base_url=scene.url, **look))
-        page = context.new_page()
-        page.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
-        page.on("requestfinished", lambda request: requests.append(request.url))
-        page.goto(scene.link())
-        return page
-
-    yield open_
-    for context in contexts:
-        context.close()
-    assert dialogs == []
-    assert [url for url in requests if not url.startswith(scene.url)] == []
-
-
+@pytest.mark.timeout(400)
 @pytest.mark.parametrize("look", LOOKS)
 def test_every_page_fits_and_shows_text_as_text(scene, open_page, look):
-    page = open_page(**LOOKS[look])
+    page, faults = open_page(**LOOKS[look]), {}
     for name, path in scene.pages().items():
         assert page.goto(path).status == (404 if name == "nothing-found" else 200), name
-        expect(page.locator("h1")).to_be_visible()
-        assert (
-            page.evaluate("document.documentElement.scrollWidth")
-            <= LOOKS[look]["viewport"]["width"]
-        ), name
-        cut_off = "tables => tables.filter(t => t.scrollWidth > t.clientWidth).length"
-        assert page.eval_on_selector_all(".table", cut_off) == 0, name
-        assert page.locator("script, main img").count() == 0, name
-        unnamed = "e => e.filter(c => !c.labels?.length && !c.ariaLabel).length"
-        assert page.eval_on_selector_all("input:not([type=hidden]), select, textarea", unnamed) == 0
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder, f"{look}-{name}.png"), full_page=True)
+        faults[name] = faults_of(page, name)
+    assert not any(faults.values()), "\n".join(f"{n}: {f}" for n, f in faults.items() if f)
     page.goto(scene.pages()["hostile-timeline"])
     expect(page.locator("h1")).to_have_text(MARKUP)
     is_dark = page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 16, 21)"

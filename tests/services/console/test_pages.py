@@ -135,7 +135,11 @@ def test_a_viewer_changes_nothing_and_sees_no_secret(scene):
         assert response.status_code in (200, 404)
         page = response.text
         assert not any(secret in page for secret in (SECRET_PATH, "user:pass"))
-        assert set(re.findall(r'method="post" action="([^"]+)"', page)) <= {"/sign-out", "/journey"}
+        assert set(re.findall(r'method="post" action="([^"]+)"', page)) <= {
+            "/sign-out",
+            "/time-zone",
+            "/journey",
+        }
     assert {viewer.submit(path).status_code for path in [*CHANGES, "/journey"]} == {403}
     assert scene.deployment.sql("SELECT 1 FROM sendtrail.activity WHERE name = 'vi'") == []
 

@@ -4,11 +4,15 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Literal
 
 from sendtrail.domain.erasure.redaction import redact
 from sendtrail.domain.events.mentions import addresses_in_text
 from sendtrail.infra.database import Database, select_matching, transaction
 from sendtrail.infra.text import storable
+
+# A change is partial if it fell short of what was asked, or had nothing to change.
+Status = Literal["done", "partial", "refused", "failed"]
 
 KEPT_FOR = timedelta(days=400)
 # Counted for each author, so that one busy key cannot push out the others' entries.
@@ -31,6 +35,7 @@ class Activity:
     name: str  # of a person or a key
     action: str
     outcome: str | None  # None while it runs, or if it was cut short
+    status: Status | None  # None then too, and in the entries of version 0.1.0
 
 
 def begin(db: Database, name: str, action: str) -> int:
@@ -42,10 +47,13 @@ def begin(db: Database, name: str, action: str) -> int:
     return int(entry)
 
 
-def conclude(db: Database, entry: int, outcome: str) -> None:
+def conclude(db: Database, entry: int, outcome: str, status: Status | None = "done") -> None:
     outcome = storable(outcome, 2000)
-    query = "UPDATE sendtrail.activity SET outcome = %s, mentions = %s::bigint[] WHERE id = %s"
-    db.execute(query, [outcome, list(map(_checksum, addresses_in_text(outcome))), entry])
+    query = """
+        UPDATE sendtrail.activity SET outcome = %s, status = %s, mentions = %s::bigint[]
+        WHERE id = %s
+    """
+    db.execute(query, [outcome, status, list(map(_checksum, addresses_in_text(outcome))), entry])
 
 
 def list_activity(
@@ -59,7 +67,7 @@ def list_activity(
     until: datetime | None = None,
 ) -> Iterator[Activity]:
     query = """
-        SELECT id, at, name, action, outcome FROM sendtrail.activity
+        SELECT id, at, name, action, outcome, status FROM sendtrail.activity
         WHERE {matching} ORDER BY id DESC
     """
     conditions = {
@@ -75,13 +83,13 @@ def list_activity(
 def erase_address(db: Database, address: str) -> None:
     """An entry of an earlier version has no checksums, and gets them here."""
     query = """
-        SELECT id, outcome FROM sendtrail.activity
+        SELECT id, outcome, status FROM sendtrail.activity
         WHERE (mentions @> ARRAY[%s::bigint] OR mentions IS NULL) AND outcome IS NOT NULL
     """
     with transaction(db):
         found = db.execute(query, [_checksum(address)]).fetchall()
-    for entry, outcome in found:
-        conclude(db, entry, redact(outcome, address))
+    for entry, outcome, status in found:
+        conclude(db, entry, redact(outcome, address), status)
 
 
 def _checksum(address: str) -> int:

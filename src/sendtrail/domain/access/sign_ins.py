@@ -1,7 +1,7 @@
 """The store of who may use the console."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -19,6 +19,7 @@ LIFETIMES = {"link": timedelta(hours=24), "session": timedelta(days=30)}
 class Person:
     name: str
     role: Role
+    time_zone: str | None = field(default=None, kw_only=True)
 
     @property
     def is_admin(self) -> bool:
@@ -29,6 +30,7 @@ class Person:
 class SignIn(Person):
     created_at: datetime
     last_used_at: datetime | None
+    oidc: bool  # whether the person signs in through OpenID Connect
 
 
 def issue_link(db: Database, settings: Settings, name: str, role: Role) -> str:
@@ -65,9 +67,19 @@ def close_session(db: Database, session: str) -> None:
     db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE digest = %s", [digest_of(session)])
 
 
+def set_time_zone(db: Database, name: str, zone: str) -> None:
+    db.execute("UPDATE sendtrail.sign_ins SET time_zone = %s WHERE name = %s", [zone, name])
+
+
 def list_sign_ins(db: Database) -> list[SignIn]:
-    query = "SELECT name, role, created_at, last_used_at FROM sendtrail.sign_ins ORDER BY name"
-    return [SignIn(*row) for row in db.execute(query)]
+    query = """
+        SELECT name, role, created_at, last_used_at, time_zone, subject IS NOT NULL
+        FROM sendtrail.sign_ins ORDER BY name
+    """
+    return [
+        SignIn(name, role, created_at, used_at, is_oidc, time_zone=zone)
+        for name, role, created_at, used_at, zone, is_oidc in db.execute(query)
+    ]
 
 
 def revoke(db: Database, name: str) -> bool:
@@ -84,8 +96,9 @@ def _issue(db: Database, kind: str, name: str) -> str:
 
 def _holder(db: Database, kind: str, token: str) -> Person | None:
     query = """
-        SELECT name, role FROM sendtrail.sign_in_tokens JOIN sendtrail.sign_ins USING (name)
+        SELECT name, role, time_zone
+        FROM sendtrail.sign_in_tokens JOIN sendtrail.sign_ins USING (name)
         WHERE digest = %s AND kind = %s AND expires_at > now()
     """
     row = db.execute(query, [digest_of(token), kind]).fetchone()
-    return Person(*row) if row else None
+    return Person(row[0], row[1], time_zone=row[2]) if row else None
