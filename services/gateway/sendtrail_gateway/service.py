@@ -2,6 +2,7 @@
 
 import multiprocessing
 import socket
+import sys
 import time
 from collections import Counter
 from contextlib import suppress
@@ -81,9 +82,14 @@ class Workers:
 
 
 def _work(settings: Settings, listener: socket.socket, tally: Tally) -> None:
-    # Imported only in the worker: svix and aiohttp would add 30 MB to the main process.
+    # Importing svix loads its whole API client, 13 MB that its verifier does not use.
+    sys.set_lazy_imports_filter(lambda importer, *_: importer == "svix")
+    sys.set_lazy_imports("all")
+    # Imported only in the worker, since the main process needs neither svix nor aiohttp.
     from sendtrail_gateway.worker import work
 
+    sys.set_lazy_imports("normal")
+    sys.set_lazy_imports_filter(None)
     work(settings, listener, tally)
 
 
