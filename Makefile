@@ -6,6 +6,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # With no terminal to ask at, missing system packages are installed without a question.
 YES := $$(test -t 0 || echo --yes)
+# Without stored bytecode, every test worker and service would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-full chaos soak lint bench setup pins
 

@@ -1,3 +1,5 @@
+import fcntl
+import gc
 import os
 import shutil
 import tempfile
@@ -36,6 +38,27 @@ def pytest_configure(config):
         os.environ[FOLDER] = folder = tempfile.mkdtemp()
         config.add_cleanup(lambda: shutil.rmtree(folder))
         config.add_cleanup(lambda: stop_leftovers(Path(folder)))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Nearly all that imports make stays, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """One worker compiles a module, and the others find its bytecode."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as module:
+        fcntl.flock(module, fcntl.LOCK_EX)
+        return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+import psycopg
 from confluent_kafka import KafkaException, admin
 from psycopg.conninfo import make_conninfo
 
@@ -19,7 +20,7 @@ from sendtrail.domain.events.formats import decode_record
 from sendtrail.domain.health.services import PIPELINE
 from sendtrail.domain.recovery.completeness import read_completeness
 from sendtrail.domain.tenants.accounts import Access
-from sendtrail.domain.tenants.acls import prefix_acls
+from sendtrail.domain.tenants.acls import Acl, prefix_acls
 from sendtrail.infra.consuming.positions import read_watermark
 from sendtrail.infra.database import connect
 from sendtrail.infra.kafka.clients import make_admin, make_producer
@@ -60,15 +61,18 @@ class Observer:
         self.topics = Topics(settings)
         self.cluster = Cluster(settings)
 
+    def _connection(self):
+        return connect(self.settings)
+
     def sql(self, query, *parameters):
-        with connect(self.settings) as db:
+        with self._connection() as db:
             cursor = db.execute(query, parameters or None)
             return cursor.fetchall() if cursor.description else None
 
     def settle(self, *consumers, after=None):
         """Wait until the consumers have handled all that was acknowledged before now."""
         after = after or datetime.now(UTC)
-        with connect(self.settings) as db:
+        with self._connection() as db:
             for name in consumers or PIPELINE:
                 wait_for(lambda name=name: (at := read_watermark(db, name)) and at > after)
 
@@ -93,7 +97,7 @@ class Observer:
         return dict(self.sql("SELECT event_id, body FROM sendtrail.events"))
 
     def completeness(self):
-        with connect(self.settings) as db:
+        with self._connection() as db:
             return read_completeness(db)
 
     def assert_routed_once(self, hooks):
@@ -138,6 +142,7 @@ class Deployment(Observer):
         self._folder = folder
         self._supervisor = Supervisor(folder)
         self._urls = {}
+        self._idle = []
 
     @classmethod
     def installed(cls, servers, folder):
@@ -146,11 +151,29 @@ class Deployment(Observer):
         deployment.sql("UPDATE sendtrail.installation SET installed_at = now()")
         return deployment.init()
 
+    @contextmanager
+    def _connection(self):
+        """Reuse one: tests poll, and a new connection costs more than most queries."""
+        try:
+            db = self._idle.pop()
+            db.execute("RESET ALL")  # which also shows whether a test has ended it
+        except IndexError, psycopg.OperationalError:
+            db = connect(self.settings)
+        try:
+            yield db
+        finally:
+            self._idle.append(db)
+
+    def _close_connections(self):
+        while self._idle:
+            self._idle.pop().close()
+
     def init(self):
         initialise(self.settings)
         return self
 
     def configure(self, **variables):
+        self._close_connections()
         self.variables |= variables
         self.settings = Settings.parse(self.variables)
 
@@ -309,12 +332,17 @@ class Deployment(Observer):
         self.stop(*self._urls)
         for name in self._urls:
             print(f"--- {name}\n{self.log(name)[-5000:]}")  # shown if the test failed
+        self._close_connections()
         self.on_server(f"DROP DATABASE {self.name} WITH (FORCE)")
-        self._delete_topics()
-
-    def _delete_topics(self):
-        """Otherwise every later test would fetch their metadata."""
         with suppress(KafkaException):  # A test's own broker may be gone.
-            topics = self.admin.list_topics(timeout=2).topics
-            if ours := [topic for topic in topics if topic.startswith(f"{self.name}.")]:
-                wait(self.admin.delete_topics(ours, request_timeout=5).values())
+            self._delete_topics_and_acls()
+
+    def _delete_topics_and_acls(self):
+        """Otherwise every later test would fetch them with its own."""
+        topics = self.admin.list_topics(timeout=2).topics
+        if ours := [topic for topic in topics if topic.startswith(f"{self.name}.")]:
+            wait(self.admin.delete_topics(ours, request_timeout=5).values())
+        anything = admin.AclBindingFilter("any", None, "any", None, None, "any", "any")
+        acls = map(Acl.of, self.admin.describe_acls(anything, request_timeout=5).result())
+        if ours := [acl.filter() for acl in acls if acl.name.startswith(self.name)]:
+            wait(self.admin.delete_acls(ours, request_timeout=5).values())

@@ -3,6 +3,7 @@
 Loading them is most of a start, and the quick tests start hundreds of services.
 """
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -13,7 +14,8 @@ from sendtrail.local.process import Program
 # None of these registers a metric, so each service still exposes only its own.
 _LOADED = """
     aiohttp.web confluent_kafka.admin fastavro httpx jinja2.sandbox prometheus_client psycopg
-    pytest resend structlog uvloop sendtrail.cli.run sendtrail.infra.migrations
+    pytest resend structlog uvloop sendtrail.api.app sendtrail.cli.run
+    sendtrail.operations.job_kinds
 """
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload([__name__, *_LOADED.split()])
@@ -35,6 +37,7 @@ class _Process(_CONTEXT.Process):
 
 
 def _run(arguments, environment, log):
+    gc.freeze()
     os.setsid()
     output = os.open(log, os.O_WRONLY | os.O_APPEND)
     for stream in (1, 2):

@@ -2,11 +2,14 @@
 
 import fcntl
 import hashlib
+import hmac
 import json
+import os
+from base64 import b64encode
 from contextlib import contextmanager
 
 import psycopg
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from sendtrail.infra.migrations import MIGRATIONS, migrate
 from sendtrail.infra.settings import Settings
@@ -15,6 +18,7 @@ from sendtrail.local.supervisor import Supervisor, read_roster, stop_leftovers
 from tests.support.ports import free_ports
 
 FOLDER = "TEST_SERVERS"
+_UNNEEDED = ("fsync", "full_page_writes")
 
 
 @contextmanager
@@ -36,8 +40,18 @@ def ensure_servers(folder):
             variables = start_servers(Supervisor(folder), folder, free_ports())
             saved.write_text(json.dumps(variables))
             # Dropping a database waits for a checkpoint, and no test cuts this server's power.
-            on_server(variables, "ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()")
+            on_server(variables, *(f"ALTER SYSTEM SET {s} = off" for s in _UNNEEDED))
+            on_server(variables, "SELECT pg_reload_conf()", _cheap_password(variables))
         return json.loads(saved.read_text())
+
+
+def _cheap_password(servers):
+    """Keep the password, with one round of hashing in place of 4,096 at every connection."""
+    password = conninfo_to_dict(servers["SENDTRAIL_DATABASE_URL"])["password"]
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt := os.urandom(16), 1)
+    client, server = (hmac.digest(salted, key, "sha256") for key in (b"Client Key", b"Server Key"))
+    parts = (b64encode(part).decode() for part in (salt, hashlib.sha256(client).digest(), server))
+    return "ALTER ROLE CURRENT_USER PASSWORD 'SCRAM-SHA-256$1:{}${}:{}'".format(*parts)
 
 
 def on_server(servers, *statements):

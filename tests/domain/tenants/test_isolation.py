@@ -145,7 +145,8 @@ def test_rotate_and_remove_cut_off_an_open_connection(any_cluster, action):
 def test_a_fetch_that_was_waiting_gets_nothing_once_the_account_is_closed(deployment):
     acme = deployment.add_tenant("acme")
     producer = Producer(deployment.settings.kafka | {"linger.ms": 0})
-    with closing(Consumer(acme["kafka"])) as consumer:
+    # Closing would wait 45 s to commit, which the account may no longer do.
+    with closing(Consumer(acme["kafka"] | {"enable.auto.commit": False})) as consumer:
         consumer.assign([TopicPartition(acme["topic"], 0, 0)])
         access = Access(deployment.settings)
         access.acls()  # connected, so that closing takes less time than a fetch waits
