@@ -20,6 +20,8 @@ CASES = {
     "create_portal_link": [{"name": "$tenant"}],
     "revoke_portal_links": [{"name": "$tenant"}],
     "list_events": [{}, {"recipient": SHARED_ADDRESS}],
+    "count_events": [{}, {"search": "$address"}],
+    "list_addresses": [{"q": "$address"}],
     "export_events": [{}, {"recipient": SHARED_ADDRESS}],
     "get_event": [{"id": "$event"}],
     "get_email": [{"id": "$email"}, {"id": "$message"}],
@@ -49,7 +51,8 @@ CASES = {
     "list_pauses": [{}],
     "pause_dispatch": [{}, {"journey": SHARED_JOURNEY}],
     "resume_dispatch": [{}, {"journey": SHARED_JOURNEY}],
-    "list_suppressions": [{}],
+    "list_suppressions": [{}, {"search": "$suppressed"}],
+    "count_suppressions": [{}, {"search": "$suppressed"}],
     "get_suppression": [{"address": "$suppressed"}],
     "list_replays": [{}],
     "count_replay": [{"since": "1d"}, {"resume": "$replay"}, {"unrouted": True}, {"dead": True}],
@@ -96,7 +99,13 @@ PLAIN = {
         "senders",
     ),
     *("expires_after", "version"),
+    *("created_since", "created_until", "search"),
     *("role", "keys", "return_url"),
 }
 # Where a field of one of the names above means something else.
-NOT_NAMING = {("apply_journey", "tags"), ("preview_journey", "journey")}
+NOT_NAMING = {
+    ("apply_journey", "tags"),
+    ("preview_journey", "journey"),
+    ("list_suppressions", "search"),
+    ("count_suppressions", "search"),
+}

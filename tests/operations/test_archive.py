@@ -130,7 +130,7 @@ def test_a_bound_key_sees_nothing_of_another_tenant(api):
     for path in (f"/events/{theirs}", "/emails/g", "/emails/stm_g", "/events?tenant=globex"):
         assert (api.acme.get(path).status_code, api.globex.get(path).status_code) == (404, 200)
     for text in (theirs, "g", "stm_g"):
-        assert api.acme.get("/search", params={"q": text}).json() == {"hits": []}
+        assert api.acme.get("/search", params={"q": text}).json()["hits"] == []
     own, other = (client.get(f"/addresses/{IDA}").json() for client in (api.acme, api.globex))
     assert (own["suppression"], own["completeness"]) == (None, None)
     assert other["suppression"]["email_id"] == "g"

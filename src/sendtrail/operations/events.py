@@ -24,13 +24,15 @@ from sendtrail.infra.database import Row
 from sendtrail.operations.caller import Caller, Context, no_such
 from sendtrail.operations.masking import mask, mask_tags
 from sendtrail.operations.operation import Request, Time, query
-from sendtrail.operations.paging import Page, PageRequest, cursor_of
+from sendtrail.operations.paging import Page, PageRequest, Total, cursor_of
 from sendtrail.operations.search import Name, narrowed_to, parse_tags
+from sendtrail.resend.event_types import full_type
 
 # No index serves a tag or a subject, so a page ends early when it reaches one of these limits.
 _MOST_READ = 20_000
 _MOST_SECONDS = 1.0
 _MOST_BYTES = 16 * 2**20
+_MOST_COUNTED = 10_000
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -43,10 +45,10 @@ Moment = Annotated[Time, AfterValidator(_in_utc)]
 type FullEvent = EventWithBody | EventWithBinaryBody
 
 
-class EventFilters(PageRequest):
+class EventFilters(Request):
     tenant: Name | None = None
     type: Name | None = None
-    """Such as `email.bounced`, or `bounced`."""
+    """Such as `email.bounced`, or `bounced`, in any letter case."""
     tags: list[Name] = Field([], max_length=50)
     """Each as `name=value`. All must match."""
     subject: Name = ""
@@ -57,18 +59,33 @@ class EventFilters(PageRequest):
     """Received before this time."""
 
     def filter_for(self, caller: Caller) -> Filter:
-        kind = self.type
-        if kind and "." not in kind:
-            kind = f"email.{kind.lower().replace(' ', '_')}"
-        tags = parse_tags(self.tags)
+        kind, tags = self.type and full_type(self.type), parse_tags(self.tags)
         return Filter(caller.narrow(self.tenant), kind, tags, self.since, self.until)
 
 
-class ListEvents(EventFilters):
+class CountEvents(EventFilters):
     recipient: Name | None = None
     email_id: Name | None = None
     search: Name | None = None
-    """An address, an email, event or message id, or an idempotency key."""
+    """An address, its start or its domain; an email, event or message id; or an idempotency key."""
+    created_since: Moment | None = None
+    """Created at Resend at or after this time. Rates and counts date an event in this way."""
+    created_until: Moment | None = None
+    """Created at Resend before this time."""
+
+    def chosen(self, context: Context) -> Filter:
+        chosen = replace(
+            self.filter_for(context.caller),
+            address=None if self.recipient is None else normal_address(self.recipient),
+            email_ids=None if self.email_id is None else [self.email_id],
+            created_since=self.created_since,
+            created_until=self.created_until,
+        )
+        return chosen if self.search is None else narrowed_to(context, chosen, self.search)
+
+
+class ListEvents(CountEvents, PageRequest):
+    pass
 
 
 class EventId(Request):
@@ -83,6 +100,17 @@ def list_events(context: Context, request: ListEvents) -> Page[ArchivedEvent]:
     A page can be short or empty and still have a `next`. Only a null `next` ends the list.
     """
     return _page(context, request, without_body, oldest_first=False)
+
+
+@query("events:read", for_tenants=True)
+def count_events(context: Context, request: CountEvents) -> Total:
+    """Count the events that match. It stops at 10,000, or sooner if no index serves a filter."""
+    if request.subject:
+        listed = ListEvents.parse(dict(request)).model_copy(update={"limit": _MOST_COUNTED})
+        page = _page(context, listed, lambda row, subject: None, oldest_first=False)
+        return Total(len(page.data), more=bool(page.next))
+    count, read = queries.count_events(context.db, request.chosen(context), _MOST_COUNTED)
+    return Total(count, more=read == _MOST_COUNTED)
 
 
 @query("events:read", for_tenants=True)
@@ -127,15 +155,8 @@ def _page[Event](
     *,
     oldest_first: bool,
 ) -> Page[Event]:
-    chosen = replace(
-        request.filter_for(context.caller),
-        address=None if request.recipient is None else normal_address(request.recipient),
-        email_ids=None if request.email_id is None else [request.email_id],
-        after=request.last_key(tuple[datetime, str]),
-        oldest_first=oldest_first,
-    )
-    if request.search is not None:
-        chosen = narrowed_to(context, chosen, request.search)
+    after = request.last_key(tuple[datetime, str])
+    chosen = replace(request.chosen(context), after=after, oldest_first=oldest_first)
     part, limit = request.subject, request.limit
     deadline = time.monotonic() + min(_MOST_SECONDS, context.time_limit / 4)
     most_read = _MOST_READ if part or chosen.unindexed() else limit + 1

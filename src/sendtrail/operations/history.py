@@ -18,7 +18,7 @@ from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.operations.caller import Context
 from sendtrail.operations.events import EventFilters, has_subject, visible_subject
 from sendtrail.operations.operation import query
-from sendtrail.operations.paging import cursor_of
+from sendtrail.operations.paging import PageRequest, cursor_of
 from sendtrail.operations.search import Name
 from sendtrail.operations.timeline import rank
 
@@ -28,7 +28,7 @@ MOST_LINES = 2 * _AT_ONCE
 _Cursor = tuple[datetime, Annotated[int, msgspec.Meta(ge=0, le=MOST_LINES)]]
 
 
-class GetAddressHistory(EventFilters):
+class GetAddressHistory(EventFilters, PageRequest):
     address: Annotated[Name, Field(min_length=1)]
     limit: int = Field(50, ge=1, le=MOST_LINES)
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from sendtrail.domain.access import keys
 from sendtrail.domain.access.keys import KeyMode
+from sendtrail.domain.addresses.searching import read_search
 from sendtrail.domain.sending import log, queries
 from sendtrail.domain.sending.log import Resolution
 from sendtrail.domain.sending.messages import WAITING
@@ -42,6 +43,8 @@ class _Filters(Request):
 
 class CountMessages(_Filters):
     state: State | None = None
+    search: _Text | None = None
+    """A recipient's address, its start or its domain."""
 
 
 class ListMessages(CountMessages, PageRequest):
@@ -112,7 +115,7 @@ class MessageChange:
 @query("messages:read", for_tenants=True)
 def list_messages(context: Context, request: ListMessages) -> Page[Message]:
     """List messages with their outcomes, the newest first."""
-    chosen = replace(_filter(context, request, request.state), before=request.last_key(str))
+    chosen = replace(_searched(context, request), before=request.last_key(str))
     page = request.page(partial(queries.list_messages, context.db, chosen=chosen), lambda m: m.id)
     return replace(page, data=as_seen(context.db, context.caller, page.data))
 
@@ -120,8 +123,7 @@ def list_messages(context: Context, request: ListMessages) -> Page[Message]:
 @query("messages:read", for_tenants=True)
 def count_messages(context: Context, request: CountMessages) -> MessageCount:
     """Count the messages that match."""
-    chosen = _filter(context, request, request.state)
-    return MessageCount(queries.count_messages(context.db, chosen))
+    return MessageCount(queries.count_messages(context.db, _searched(context, request)))
 
 
 @query("messages:read", for_tenants=True)
@@ -182,6 +184,11 @@ def _filter(context: Context, request: _Filters, state: State | None) -> Filter:
         *(caller.narrow(request.tenant), request.ids, state, request.journey, request.to),
         *(request.idempotency_key, caller.mode or request.mode, request.since, request.until),
     )
+
+
+def _searched(context: Context, request: CountMessages) -> Filter:
+    addresses = read_search(request.search) if request.search else None
+    return replace(_filter(context, request, request.state), addresses=addresses)
 
 
 def _select(context: Context, request: _Selection, states: tuple[State, ...]) -> list[str]:

@@ -22,6 +22,14 @@ class Page[Row]:
     next: str | None  # the cursor of the page that follows, if there is one
 
 
+@dataclass(frozen=True)
+class Total:
+    """The length of a list that can be too long to count."""
+
+    count: int
+    more: bool  # Counting stopped there, so there may be more.
+
+
 class PageRequest(Request):
     after: str | None = Field(None, max_length=4000)
     """The `next` of the page before."""

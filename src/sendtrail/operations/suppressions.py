@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, InstanceOf
 
+from sendtrail.domain.addresses.searching import read_search
 from sendtrail.domain.jobs.runner import Work
 from sendtrail.domain.suppressions import importing, store
 from sendtrail.domain.suppressions.address_set import AddressSet
@@ -17,19 +18,26 @@ from sendtrail.infra.database import transaction
 from sendtrail.operations.caller import Context, no_such
 from sendtrail.operations.jobs import JobChange, start_job
 from sendtrail.operations.operation import Request, change, query
-from sendtrail.operations.paging import Page, PageRequest
+from sendtrail.operations.paging import Page, PageRequest, Total
 
 JOBS: dict[str, Work] = {"import": importing.run_import}
 
 Reason = Literal["bounce", "complaint", "manual"]
 _Address = Annotated[str, Field(min_length=1, max_length=1000)]
+_MOST_COUNTED = 100_000
 
 
-class ListSuppressions(PageRequest):
+class CountSuppressions(Request):
     address: _Address | None = None
+    search: _Address | None = None
+    """An address, its start or its domain."""
     reason: Reason | None = None
     tenant: str | None = Field(None, max_length=1000)
     """Only those that this tenant's mail caused."""
+
+
+class ListSuppressions(CountSuppressions, PageRequest):
+    pass
 
 
 class SuppressedAddress(Request):
@@ -88,9 +96,24 @@ def list_suppressions(context: Context, request: ListSuppressions) -> Page[Suppr
         reach=context.caller.narrow(request.tenant),
         address=request.address,
         reason=request.reason,
+        search=read_search(request.search) if request.search else None,
         after=request.last_key(str),
     )
     return request.page(fetch, lambda entry: entry.address)
+
+
+@query("suppressions:read", for_tenants=True)
+def count_suppressions(context: Context, request: CountSuppressions) -> Total:
+    """Count the suppressed addresses that match, up to 100,000."""
+    count = store.count_suppressions(
+        context.db,
+        _MOST_COUNTED,
+        context.caller.narrow(request.tenant),
+        address=request.address,
+        reason=request.reason,
+        search=read_search(request.search) if request.search else None,
+    )
+    return Total(count, more=count == _MOST_COUNTED)
 
 
 @query("suppressions:read", for_tenants=True)

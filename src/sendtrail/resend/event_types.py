@@ -13,3 +13,11 @@ _NAMES = {
 }
 ALL_TYPES = [f"{family}.{name}" for family, names in _NAMES.items() for name in names.split()]
 LIFECYCLE = [name for name in ALL_TYPES if name.startswith(("email.", "suppression.", "domain."))]
+
+
+def full_type(typed: str) -> str:
+    """Read `Bounced` as `email.bounced`. A type that we do not know is left as it was written."""
+    name = "_".join(typed.lower().split())
+    if "." not in name:
+        return f"email.{name}"
+    return name if name in ALL_TYPES else typed.strip()

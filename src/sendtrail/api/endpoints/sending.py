@@ -21,6 +21,7 @@ ENDPOINTS = [
     Endpoint("POST", "/pauses", dispatch.pause_dispatch, repeatable=True),
     Endpoint("DELETE", "/pauses", dispatch.resume_dispatch),
     Endpoint("GET", "/suppressions", suppressions.list_suppressions),
+    Endpoint("GET", "/suppressions/count", suppressions.count_suppressions),
     Endpoint("POST", "/suppressions/import", suppressions.import_suppressions, 202),
     Endpoint("GET", "/suppressions/{address}", suppressions.get_suppression),
     Endpoint("PUT", "/suppressions/{address}", suppressions.add_suppression),

@@ -2,12 +2,13 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb, set_json_loads
 
+from sendtrail.domain.addresses.searching import AddressSearch
 from sendtrail.domain.archive.store import SUMMARY
 from sendtrail.domain.events.mentions import may_mention
 from sendtrail.domain.tenants.reach import Reach, tenant_of
@@ -16,10 +17,8 @@ from sendtrail.infra.database import Database, Row, fill_in_matching, transactio
 Position = tuple[datetime, str]  # an event's time of receipt, and its id
 _UNINDEXED_TYPES = ("email.sent", "email.delivered")
 # Spelt as the two indexes are.
-_OF_ADDRESS = """
-    (hashtext(recipients[1]) = hashtext(%s) AND recipients[1] = %s)
-    OR (cardinality(recipients) > 1 AND recipients @> ARRAY[%s])
-"""
+_OF_ADDRESS = "recipients[1] = %s OR (cardinality(recipients) > 1 AND recipients @> ARRAY[%s])"
+_CLOCK_SKEW = timedelta(minutes=10)  # by which an event may be received before it was created
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,20 @@ class Filter:
     may_mention: str | None = None  # an address, anywhere in the body
     after: Position | None = None  # in the order of reading
     oldest_first: bool = False
+    event_ids: list[str] | None = None
+    addresses: AddressSearch | None = None  # too many for an index to help
+    created_since: datetime | None = None  # as the counts date an event
+    created_until: datetime | None = None
 
     def source(self) -> tuple[str, tuple[object, ...]] | None:
         """Return the few events that an id or an address picks, if the filter has one."""
         values: tuple[object, ...]
         if self.event_id is not None:
             condition, values = "event_id = %s", (self.event_id,)
+        elif self.event_ids is not None:
+            condition, values = "event_id = ANY(%s)", (self.event_ids,)
         elif self.address is not None:
-            condition, values = _OF_ADDRESS, (self.address,) * 3
+            condition, values = _OF_ADDRESS, (self.address,) * 2
         elif self.email_ids is not None:
             condition, values = "email_id = ANY(%s)", (self.email_ids,)
         else:
@@ -66,6 +71,7 @@ class Filter:
         beyond = ">" if self.oldest_first else "<"
         conditions |= {
             "received_at >= %s": self.since,
+            "received_at > %s": self.created_since and self.created_since - _CLOCK_SKEW,
             "received_at < %s": self.until,
             "%s = ANY(recipients)": self.address,
             "email_id = ANY(%s)": self.email_ids,
@@ -80,6 +86,13 @@ class Filter:
             conditions["type = %s"] = self.type
         if self.tags:
             conditions["tags @> %s"] = Jsonb(self.tags)
+        if self.created_since:
+            conditions["coalesce(created_at, received_at) >= %s"] = self.created_since
+        if self.created_until:
+            conditions["coalesce(created_at, received_at) < %s"] = self.created_until
+        if self.addresses:
+            matches, values = self.addresses.condition("address")
+            conditions[f"EXISTS (SELECT FROM unnest(recipients) address WHERE {matches})"] = values
         if address := self.may_mention:
             condition, patterns = may_mention("body", address)
             conditions[f"(%s = ANY(recipients) OR {condition})"] = (address, *patterns)
@@ -114,6 +127,24 @@ def scan(
         cursor.execute(statement, [*values, *source_values, *indexed_values, limit])
         while rows := cursor.fetchmany(1024):
             yield from rows
+
+
+def count_events(db: Database, chosen: Filter, most_read: int) -> tuple[int, int]:
+    """Return how many match among the newest `most_read`, and how many were read."""
+    source, source_values = chosen.source() or ("sendtrail.events", ())
+    conditions, columns = chosen.indexed()
+    order = ", ".join(f"{name} DESC" for name in columns if name != "event_id")
+    matches, values = fill_in_matching("{matching}", chosen.unindexed())
+    query = f"""
+        SELECT count(*) FILTER (WHERE matches), count(*) FROM (
+            SELECT {matches.as_string()} AS matches FROM {source} AS events
+            WHERE {{matching}} ORDER BY {order} LIMIT {most_read:d}) AS read
+    """
+    statement, indexed_values = fill_in_matching(query, conditions)
+    with transaction(db):
+        db.execute("SET LOCAL enable_sort = off")
+        [[count, read]] = db.execute(statement, [*values, *source_values, *indexed_values])
+    return count, read
 
 
 def list_events(

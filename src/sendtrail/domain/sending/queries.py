@@ -9,8 +9,9 @@ import msgspec
 
 from sendtrail.domain.access.keys import KeyMode
 from sendtrail.domain.addresses.normalizing import normal_address
+from sendtrail.domain.addresses.searching import AddressSearch
 from sendtrail.domain.events.model import data_in
-from sendtrail.domain.sending.recipients import ADDRESSED_TO
+from sendtrail.domain.sending.recipients import ADDRESSED_TO, matching
 from sendtrail.domain.sending.states import State
 from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
 from sendtrail.infra.database import Database, fill_in_matching, select_matching
@@ -84,6 +85,7 @@ class Filter:
     until: datetime | None = None
     email_id: str | None = None
     before: str | None = None  # the last id of the page before
+    addresses: AddressSearch | None = None
 
     def conditions(self) -> dict[str, object]:
         key, state = self.idempotency_key, self.state
@@ -103,6 +105,7 @@ class Filter:
             "id = ANY(ARRAY(SELECT unnest(message_ids) FROM sendtrail.sends "
             "WHERE idempotency_key IN (%s, sendtrail.key_digest("
             "(SELECT key FROM sendtrail.erasure_key), %s))))": None if key is None else (key, key),
+            **dict([matching(self.addresses)] if self.addresses else []),
             "mode = %s": self.mode,
             "created_at >= %s": self.since,
             "created_at < %s": self.until,

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 import msgspec
 
+from sendtrail.domain.addresses.searching import AddressSearch
 from sendtrail.domain.sending import emails
 from sendtrail.infra.database import Database
 
@@ -54,3 +55,10 @@ def remove(db: Database, ids: list[str], address: str) -> set[str]:
 
 def _without(email: str, addresses: list[str]) -> str:
     return msgspec.json.encode(emails.without(msgspec.json.decode(email), addresses)).decode()
+
+
+def matching(search: AddressSearch) -> tuple[str, tuple[object, ...]]:
+    """Return the SQL that finds a message by any of its recipients."""
+    first, values = search.condition("recipient")
+    others, more_values = search.condition_on_array("other_recipients")
+    return f"({first} OR (other_recipients IS NOT NULL AND {others}))", values + more_values

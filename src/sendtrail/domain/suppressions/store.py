@@ -10,9 +10,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sendtrail.domain.addresses.normalizing import normal_address, renormalised
+from sendtrail.domain.addresses.searching import AddressSearch
 from sendtrail.domain.sending.updates import KNOWN_SINCE
 from sendtrail.domain.tenants.reach import Reach, tenant_of
-from sendtrail.infra.database import Database, select_matching
+from sendtrail.infra.database import Database, fill_in_matching, select_matching
 
 LIFTED = ""
 AT_ONCE = 1000  # Mail waits while the list is changed, and this many take a few milliseconds.
@@ -150,6 +151,7 @@ def select_suppressions(
     *,
     address: str | None = None,
     reason: str | None = None,
+    search: AddressSearch | None = None,
     after: str | None = None,
 ) -> Iterator[Suppression]:
     """All tenants share the list, so one tenant's entries are those that its own mail caused."""
@@ -157,10 +159,42 @@ def select_suppressions(
         SELECT address, reason, changed_at AS since, nullif(email_id, '') AS email_id
         FROM sendtrail.suppressions AS entry WHERE reason <> '' AND {matching} ORDER BY address
     """
-    conditions = {
-        "address = (SELECT sendtrail.suppression_key(%s))": address and normal_address(address),
+    conditions = _conditions(reach, address, reason, search) | {"address > %s": after}
+    return (Suppression(**row) for row in select_matching(db, query, conditions, limit))
+
+
+def count_suppressions(
+    db: Database,
+    most: int,
+    reach: Reach,
+    *,
+    address: str | None = None,
+    reason: str | None = None,
+    search: AddressSearch | None = None,
+) -> int:
+    query = """
+        SELECT count(*) FROM (
+            SELECT FROM sendtrail.suppressions AS entry WHERE reason <> '' AND {matching} LIMIT %s
+        ) AS counted
+    """
+    statement, values = fill_in_matching(query, _conditions(reach, address, reason, search))
+    [[count]] = db.execute(statement, [*values, most])
+    return int(count)
+
+
+def _conditions(
+    reach: Reach, address: str | None, reason: str | None, search: AddressSearch | None
+) -> dict[str, object]:
+    is_entry = "address = (SELECT sendtrail.suppression_key(%s))"
+    conditions: dict[str, object] = {
+        is_entry: address and normal_address(address),
         f"{_OWNER} = %s": tenant_of(reach),
         "reason = %s": reason,
-        "address > %s": after,
     }
-    return (Suppression(**row) for row in select_matching(db, query, conditions, limit))
+    if search:
+        # A whole address finds its entry even if it was erased.
+        matches, values = search.condition("address")
+        if search.address:
+            matches, values = f"({matches} OR {is_entry})", (*values, search.address)
+        conditions[matches] = values
+    return conditions
