@@ -30,6 +30,7 @@ def things_of(name):
         "subject": f"{name}-subject",
         "tag": f"plan={name}-plan",
         "journey": f"{name}-journey",
+        "partial": f"{name}-partial",
         "trigger": f"{name}-trigger",
         "idempotency_key": f"{name}-order",
         "email": str(uuid.uuid4()),
@@ -96,6 +97,8 @@ def _fill_when_stopped(api, own):
     query = "UPDATE sendtrail.outgoing SET state = 'unknown' WHERE id = %s"
     api.deployment.sql(query, own["unknown_message"])
     api.admin.put(f"/slos/{name}", json={"duration": "20m"}).raise_for_status()
+    bound.put(f"/partials/{own['partial']}", json={"text": own["subject"]}).raise_for_status()
+    bound.put(f"/tenants/{name}/sender", json={"from": f"a@{own['domain']}"}).raise_for_status()
     bound.post("/pauses", json={"tenant": name}).raise_for_status()
     bound.post("/pauses", json={"journey": own["journey"]}).raise_for_status()
     replay = bound.post("/replays", json={"since": "1d"}).raise_for_status()

@@ -18,7 +18,7 @@ from aiohttp.typedefs import Handler
 
 from sendtrail.api.app import mount_api
 from sendtrail.domain.access.answers import AnswerKey
-from sendtrail.domain.journeys.journey import MAX_FILE_BYTES
+from sendtrail.domain.journeys.files import MAX_FILE_BYTES
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import DatabaseAwayError, DatabaseThreads

@@ -1,23 +1,22 @@
 """Turning a request and its journey into messages."""
 
-import os
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 
 from sendtrail.domain.addresses.mailboxes import domain_of
-from sendtrail.domain.events.tags import MESSAGE_TAG
 from sendtrail.domain.journeys.journey import Journey
+from sendtrail.domain.journeys.library import Library
+from sendtrail.domain.journeys.readiness import is_anothers_domain
 from sendtrail.domain.journeys.rendering import render_in_place
 from sendtrail.domain.journeys.senders import finish_mailbox
-from sendtrail.domain.journeys.store import is_anothers_domain
 from sendtrail.domain.journeys.templates import Parts
+from sendtrail.domain.sending import emails
 from sendtrail.domain.sending.domains import DomainBook
 from sendtrail.domain.sending.messages import NewMessage
-from sendtrail.domain.sending.states import State
+from sendtrail.domain.sending.scheduling import due_time
 from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.errors import RefusedError
 from sendtrail_sender.render_queue import RenderJob
@@ -30,7 +29,10 @@ class Rendered(NamedTuple):
 
 
 class Composer:
-    def __init__(self, tenancy: Tenancy, domains: DomainBook, now: datetime) -> None:
+    def __init__(
+        self, tenancy: Tenancy, library: Library, domains: DomainBook, now: datetime
+    ) -> None:
+        self._library = library
         self._tenancy = tenancy
         self._domains = domains
         self._now = now
@@ -39,13 +41,14 @@ class Composer:
         self,
         request: SendRequest,
         journey: Journey,
-        suppressed_for: str | None,
+        suppressed: Mapping[str, str],
         rendered: Rendered | None,
     ) -> list[NewMessage] | RenderJob:
         """Return a message for each step, or what must first be rendered elsewhere, or refuse."""
         is_live, tenant = request.key.mode == "live", request.tenant
         _check_journey(journey, is_live=is_live)
-        address, reply_to = journey.sender_for(tenant)
+        options, start = request.options, self._start(request.options.send_at)
+        address, reply_to = self._library.sender_for(journey, tenant)
         if not address:
             whose = f"the tenant {tenant}" if tenant else "a request with no `tenant`"
             raise RefusedError("invalid_request", f"The journey has no `from` for {whose}.")
@@ -53,47 +56,52 @@ class Composer:
         if is_anothers_domain(self._tenancy, address, tenant):
             raise RefusedError("domain_not_allowed", f"The domain {domain} is another tenant's.")
 
-        templates, variables = journey.templates_for(tenant), _json(request.variables)
+        templates = self._library.templates_for(journey, tenant, options.locale)
+        variables = msgspec.json.encode(request.variables).decode()
         if rendered and rendered.templates == templates:
             headers, *contents = rendered.contents
         elif in_place := render_in_place(templates, request.variables, len(variables)):
             headers, *contents = in_place
         else:
             return RenderJob(request.key.id, journey.id, tenant, templates, variables)
-        envelope = {"from": finish_mailbox("from", address, headers), "to": [request.to]}
+        envelope: emails.Email = {
+            "from": finish_mailbox("from", address, headers),
+            "to": [request.to],
+        }
         if reply_to := finish_mailbox("reply_to", reply_to, headers):
             envelope["reply_to"] = reply_to
         if is_live:
             self._domains.require_verified(domain)
 
         tags = journey.tags | request.tags | ({self._tenancy.tag: tenant} if tenant else {})
-        state: State = "suppressed" if suppressed_for else "queued" if is_live else "recorded"
-        send_id, messages = _new_send_id(), list[NewMessage]()
+        send_id, messages = emails.new_send_id(), list[NewMessage]()
         for number, (step, content) in enumerate(zip(journey.steps, contents, strict=True), 1):
-            message_id, due_at = f"{send_id}_{number}", self._now + step.wait
-            pairs = [{"name": n, "value": v} for n, v in (tags | {MESSAGE_TAG: message_id}).items()]
-            messages.append(
-                NewMessage(
-                    id=message_id,
-                    follows=messages[-1].id if messages else None,
-                    step=number,
-                    mode=request.key.mode,
-                    tenant=tenant,
-                    idempotency_key=request.idempotency_key,
-                    journey_id=journey.id,
-                    recipient=request.recipient,
-                    domain=domain,
-                    state=state,
-                    reason=suppressed_for,
-                    created_at=self._now,
-                    due_at=due_at,
-                    expires_at=due_at + journey.lifetime if journey.lifetime else None,
-                    ended_at=None if state == "queued" else self._now,
-                    email=_json(envelope | content | {"tags": pairs}),
-                    variables=variables,
-                )
+            due_at = start + step.wait
+            message = emails.new_message(
+                f"{send_id}_{number}",
+                envelope | options.envelope | content,
+                tags=tags,
+                mode=request.key.mode,
+                tenant=tenant,
+                idempotency_key=request.idempotency_key,
+                now=self._now,
+                due_at=due_at,
+                suppressed=suppressed,
+                attachments=options.attachments if number == 1 else None,
+                journey_id=journey.id,
+                step=number,
+                follows=messages[-1].id if messages else None,
+                expires_at=due_at + journey.lifetime if journey.lifetime else None,
+                variables=variables,
             )
+            messages.append(message)
         return messages
+
+    def _start(self, send_at: str | None) -> datetime:
+        try:
+            return due_time(send_at, self._now, "send_at") if send_at else self._now
+        except ValueError as error:
+            raise RefusedError("invalid_request", f"{error}.") from None
 
 
 def _check_journey(journey: Journey, *, is_live: bool) -> None:
@@ -101,12 +109,3 @@ def _check_journey(journey: Journey, *, is_live: bool) -> None:
         raise RefusedError("journey_not_active", f"The journey is not active but {journey.status}.")
     if not journey.steps:
         raise RefusedError("journey_has_no_steps", "The journey has no steps.")
-
-
-def _new_send_id() -> str:
-    """Begins with the time, so that ids sort by it."""
-    return f"stm_{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

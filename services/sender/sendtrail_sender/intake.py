@@ -7,6 +7,7 @@ from sendtrail.domain.access import keys
 from sendtrail.domain.addresses.mailboxes import REFUSED_DOMAINS, domain_of
 from sendtrail.domain.journeys import store as journeys
 from sendtrail.domain.journeys.journey import Journey
+from sendtrail.domain.journeys.library import Library
 from sendtrail.domain.journeys.store import Triggers
 from sendtrail.domain.routing import merges
 from sendtrail.domain.routing.rules import RuleBook
@@ -17,6 +18,7 @@ from sendtrail.domain.sending.sends import Identity, Send, claim_sends, find_sen
 from sendtrail.domain.suppressions import store as suppressions
 from sendtrail.domain.suppressions.store import own_suppressions
 from sendtrail.domain.tenants import store as tenants
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database, database_time, transaction
 from sendtrail.infra.settings import Settings
@@ -44,8 +46,8 @@ class Intake:
         self._rule_book = RuleBook(settings.tenant_tag)
         self._on_unverified_domain = on_unverified_domain
         self._refused_domains = REFUSED_DOMAINS if settings.calls_real_resend else ()
-        self._version = 0  # of the rules that the next two belong to
-        self._triggers = Triggers([])
+        self._version = 0  # of the rules that the next three belong to
+        self._triggers, self._library = Triggers([]), Library()
         self._removed_tenants = set[str]()
 
     def decide(self, db: Database, submissions: Sequence[Submission]) -> list[Answer]:
@@ -94,12 +96,13 @@ class Intake:
         rules = self._rule_book.current(db)
         if self._version != rules.version:
             self._triggers = Triggers(journeys.stored_journeys(db).values())
+            self._library = Library.read(db, ALL_TENANTS)
             removed = {t.name for t in tenants.find(db).values() if t.removed}
             merged = {name for name, target in merges.targets(db).items() if target in removed}
             self._removed_tenants = removed | merged
             self._version = rules.version
         domains = DomainBook(db, self._on_unverified_domain)
-        composer = Composer(rules.tenancy, domains, database_time(db))
+        composer = Composer(rules.tenancy, self._library, domains, database_time(db))
         suppressed = _suppressed(db, requests)
 
         answers: dict[int, Answer] = {}
@@ -114,7 +117,7 @@ class Intake:
             try:
                 journey = self._journey_for(request)
                 rendered = submissions[number].rendered
-                composed = composer.compose(request, journey, suppressed.get(number), rendered)
+                composed = composer.compose(request, journey, suppressed[number], rendered)
             except RefusedError as refusal:
                 answers[number] = refusal.detached()
                 continue
@@ -122,7 +125,7 @@ class Intake:
                 answers[number] = composed
                 continue
             room -= sum(len(message.email) + len(message.variables) for message in composed)
-            status = "suppressed" if number in suppressed else "queued"
+            status = "suppressed" if composed[0].state == "suppressed" else "queued"
             drafts[request.identity] = number, composed
             sends[request.identity] = Send(request.fingerprint, status, [m.id for m in composed])
 
@@ -141,25 +144,32 @@ class Intake:
         is_live = request.key.mode == "live"
         if isinstance(request.to, RefusedError):
             raise request.to.detached()
-        if is_live and (domain := domain_of(request.recipient)) in self._refused_domains:
-            message = f"Resend sends nothing to {domain}. For a trial, use delivered@resend.dev."
-            raise RefusedError("invalid_recipient", message)
+        for recipient in request.recipients if is_live else ():
+            if (domain := domain_of(recipient)) in self._refused_domains:
+                message = (
+                    f"Resend sends nothing to {domain}. For a trial, use delivered@resend.dev."
+                )
+                raise RefusedError("invalid_recipient", message)
         # Removing a tenant waits for the rules lock that we hold, so no send slips in after it.
         if request.tenant in self._removed_tenants:
             raise RefusedError("tenant_removed", f"The tenant {request.tenant} was removed.")
         return self._triggers.find(request.trigger_key, request.tenant, is_live=is_live)
 
 
-def _suppressed(db: Database, requests: dict[int, SendRequest]) -> dict[int, str]:
-    """Return the reason for each request that is to be answered `suppressed`."""
-    reasons = suppressions.reasons_for(db, [r.recipient for r in requests.values()])
-    found = {n: r for n, r in requests.items() if r.recipient in reasons}
-    tests = {(r.recipient, r.tenant) for r in found.values() if r.key.mode == "test"}
-    own = own_suppressions(db, tests)
+def _suppressed(db: Database, requests: dict[int, SendRequest]) -> dict[int, dict[str, str]]:
+    """Return for each request the addresses that are to be left out, with the reasons."""
+    reasons = suppressions.reasons_for(db, [to for r in requests.values() for to in r.recipients])
+    tests = [r for r in requests.values() if r.key.mode == "test"]
+    own = own_suppressions(
+        db, {(to, r.tenant) for r in tests for to in r.recipients if to in reasons}
+    )
     return {
-        number: reasons[request.recipient]
-        for number, request in found.items()
-        if request.key.mode == "live" or (request.recipient, request.tenant) in own
+        number: {
+            to: reasons[to]
+            for to in request.recipients
+            if to in reasons and (request.key.mode == "live" or (to, request.tenant) in own)
+        }
+        for number, request in requests.items()
     }
 
 

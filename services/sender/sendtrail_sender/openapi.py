@@ -42,7 +42,7 @@ def description() -> bytes:
         ],
         "requestBody": {
             "required": True,
-            "description": f"At most {MAX_BODY_BYTES // 1024} KiB.",
+            "description": f"At most {MAX_BODY_BYTES // 1024} KiB, besides the attachments.",
             "content": {
                 "application/json": {"schema": reference("SendRequest"), "example": _EXAMPLE}
             },
@@ -98,6 +98,9 @@ def _schemas() -> dict[str, Any]:
         "anyOf": [string, {"type": "array", "items": string, "minItems": 1, "maxItems": 1}],
     }
     fields["variables"]["description"] = f"Nested at most {MAX_DEPTH} deep."
+    fields["locale"]["description"] = "Such as de or pt-BR. It falls back to the language."
+    fields["attachments"]["description"] = "They go with the first step."
+    fields["send_at"]["description"] = "When the journey starts, up to 30 days ahead."
     fields["idempotency_key"]["maxLength"] = MAX_KEY_LENGTH
     fields["tags"] |= {"maxProperties": MAX_TAGS, "maxItems": MAX_TAGS}
     return schemas

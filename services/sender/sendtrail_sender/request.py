@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -11,17 +12,22 @@ from sendtrail.domain.access.keys import ApiKey
 from sendtrail.domain.addresses.mailboxes import sendable
 from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.events.tags import check_tag_text, check_tags
+from sendtrail.domain.journeys.locales import normal_locale
+from sendtrail.domain.sending import emails
+from sendtrail.domain.sending.attachments import Attachment, Attachments, read_attachments
+from sendtrail.domain.sending.emails import Email
 from sendtrail.domain.sending.sends import Identity
 from sendtrail.domain.tenants.names import check_tenant_name
 from sendtrail.errors import RefusedError
 
-MAX_BODY_BYTES = 256 * 1024
+MAX_BODY_BYTES = 256 * 1024  # besides the attachments
 MAX_DEPTH = 20
 MAX_KEY_LENGTH = 256
 
 _NOT_AN_ADDRESS = "`to` must be one email address."
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*+)"')
 _TagValue = str | int | bool | None
+_Empty = Annotated[list[Any], msgspec.Meta(max_length=0)]  # how PHP and Lua write an empty map
 
 
 class _Tag(msgspec.Struct, forbid_unknown_fields=True):
@@ -32,11 +38,38 @@ class _Tag(msgspec.Struct, forbid_unknown_fields=True):
 class _Body(msgspec.Struct, forbid_unknown_fields=True):
     trigger_key: str
     to: Any = None
-    # PHP and Lua write an empty map as `[]`.
-    variables: dict[str, Any] | Annotated[list[Any], msgspec.Meta(max_length=0)] | None = None
+    variables: dict[str, Any] | _Empty | None = None
     idempotency_key: str | int | None = None
     tags: dict[str, _TagValue] | list[_Tag] | None = None
     tenant: str | int | None = None
+    locale: str | None = None
+    cc: str | list[str] | None = None
+    bcc: str | list[str] | None = None
+    reply_to: str | list[str] | None = None
+    headers: dict[str, str] | _Empty | None = None
+    attachments: list[Attachment] | None = None
+    send_at: str | None = None
+
+
+class Options(msgspec.Struct, frozen=True):
+    """What a request may add to a journey's emails."""
+
+    locale: str | None
+    envelope: Email  # those of `cc`, `bcc`, `reply_to` and `headers` that it has
+    attachments: Attachments | None
+    send_at: str | None  # It is read only for a new key, since a retry may come after that time.
+
+    def canonical(self) -> dict[str, Any]:
+        fields = {
+            name: sorted(map(normal_address, value)) if isinstance(value, list) else value
+            for name, value in self.envelope.items()
+        }
+        fields |= {"locale": self.locale, "send_at": self.send_at}
+        fields["attachments"] = self.attachments and self.attachments.digest
+        return {name: value for name, value in fields.items() if value}
+
+
+_NO_OPTIONS = Options(None, {}, None, None)
 
 
 class SendRequest(msgspec.Struct, frozen=True):
@@ -52,6 +85,8 @@ class SendRequest(msgspec.Struct, frozen=True):
     # Keys are kept for ever, and version 0.1.0 stored these two as the request spelled them.
     literal_key: str
     literal_fingerprint: bytes
+    options: Options
+    recipients: list[str]  # the normal forms of `to`, `cc` and `bcc`
 
     @property
     def identity(self) -> Identity:
@@ -62,11 +97,14 @@ class SendRequest(msgspec.Struct, frozen=True):
         return self.literal_key, self.key.mode, self.tenant or ""
 
 
+_NULL = msgspec.Raw(b"null")
 _DECODER = msgspec.json.Decoder(_Body)
 _FIELDS = {name.replace("_", ""): name for name in _Body.__struct_fields__}
 
 
-def read_request(body: bytes, header_key: str | None, key: ApiKey, tenant_tag: str) -> SendRequest:
+def read_request(
+    body: bytes | memoryview, header_key: str | None, key: ApiKey, tenant_tag: str
+) -> SendRequest:
     try:
         given = _decode(body)
     except (msgspec.ValidationError, RecursionError) as error:
@@ -82,40 +120,71 @@ def read_request(body: bytes, header_key: str | None, key: ApiKey, tenant_tag: s
             check_tenant_name(tenant)
         idempotency_key = _idempotency_key(in_body := _text(given.idempotency_key), header_key)
         check_tags(tags := _tags(given.tags), tenant_tag)
-        canonical = _canonical(variables, MAX_DEPTH)
+        canonical, options = _canonical(variables, MAX_DEPTH), _options(given)
     except ValueError as error:
         raise RefusedError("invalid_request", f"The request is not valid: {error}.") from None
     written, trigger_key = _one_address(given.to), given.trigger_key[:200]
     recipient = normal_address(written)
     literal = written.rpartition("<")[2].partition(">")[0].strip().lower()
-    fingerprint = literal_fingerprint = _fingerprint(trigger_key, recipient, canonical, tags)
+    # A request with no options keeps the fingerprint that it had before there were any.
+    rest = [canonical, tags] if options is _NO_OPTIONS else [canonical, tags, options.canonical()]
+    fingerprint = literal_fingerprint = _fingerprint(trigger_key, recipient, *rest)
     if literal != recipient:
-        literal_fingerprint = _fingerprint(trigger_key, literal, canonical, tags)
+        literal_fingerprint = _fingerprint(trigger_key, literal, *rest)
     return SendRequest(
         *(key, idempotency_key, tenant, trigger_key, _sendable(written), recipient),
         *(variables, tags, fingerprint),
         literal_key=in_body or header_key or "",
         literal_fingerprint=literal_fingerprint,
+        options=options,
+        recipients=[recipient, *emails.recipients_of(options.envelope)],
     )
 
 
-def _decode(body: bytes) -> _Body:
-    if (encoding := json.detect_encoding(body)) != "utf-8":  # It has a byte order mark, say.
-        body = body.decode(encoding).encode()
-    try:
-        return _DECODER.decode(body)
-    except msgspec.ValidationError:
-        if not isinstance(fields := msgspec.json.decode(body), dict):
-            raise
+def _decode(body: bytes | memoryview) -> _Body:
+    if (
+        encoding := json.detect_encoding(bytes(body[:4]))
+    ) != "utf-8":  # It has a byte order mark, say.
+        body = str(body, encoding).encode()
+    if len(body) <= MAX_BODY_BYTES:
+        with suppress(msgspec.ValidationError):
+            return _DECODER.decode(body)
+    fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
     # Serialisers write `triggerKey` or `TriggerKey`, and null for each field that is not set.
     named = [
         (_FIELDS.get(name.replace("_", "").lower(), name), value)
         for name, value in fields.items()
-        if value is not None
+        if value != _NULL
     ]
-    if len(dict(named)) < len(named):
+    if len(fields := dict(named)) < len(named):
         raise msgspec.ValidationError("A field is given twice, in two spellings")
-    return msgspec.convert(dict(named), _Body)
+    attached = fields.pop("attachments", None)
+    if len(body) - (0 if attached is None else len(attached)) > MAX_BODY_BYTES:
+        message = f"The body is over {MAX_BODY_BYTES // 1024} KiB, not counting its attachments."
+        raise RefusedError("too_large", message)
+    given = _DECODER.decode(msgspec.json.encode(fields))
+    if attached is not None:  # They are read where they lie, since they may be 40 MB.
+        try:
+            given.attachments = msgspec.json.decode(attached, type=list[Attachment])
+        except msgspec.ValidationError as error:
+            raise msgspec.ValidationError(f"In `attachments`: {error}") from None
+    return given
+
+
+def _options(given: _Body) -> Options:
+    copies = {"cc": given.cc, "bcc": given.bcc, "reply_to": given.reply_to}
+    envelope: Email = {name: emails.read_mailboxes(to, name) for name, to in copies.items() if to}
+    if given.headers:
+        assert isinstance(given.headers, dict)
+        emails.check_headers(given.headers)
+        envelope["headers"] = given.headers
+    if not (envelope or given.locale or given.attachments or given.send_at):
+        return _NO_OPTIONS
+    try:
+        locale = normal_locale(given.locale) if given.locale else None
+    except ValueError as error:
+        raise ValueError(f"`locale`: {error}") from None
+    return Options(locale, envelope, read_attachments(given.attachments), given.send_at or None)
 
 
 def _text(value: _TagValue) -> str | None:

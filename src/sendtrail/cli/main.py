@@ -34,6 +34,8 @@ COMMANDS = {
     "webhook": "Our webhook at Resend.",
     "keys": "Keys for the HTTP API and the send API.",
     "journeys": "The emails that a trigger key sends.",
+    "partials": "Layouts and partials that journeys share.",
+    "senders": "What each tenant's journeys send as.",
     "messages": "What the send API has accepted.",
     "dispatch": "Holding mail back. The API goes on accepting it.",
     "suppressions": "Addresses that are not mailed.",

@@ -13,6 +13,14 @@ from sendtrail.client.errors import (
     UnavailableError,
 )
 from sendtrail.client.feed import Feed
+from sendtrail.client.journeys import (
+    Journey,
+    JourneyVersion,
+    Partial,
+    Preview,
+    RenderedStep,
+    TenantSender,
+)
 from sendtrail.client.results import (
     ArchivedEvent,
     Bounce,
@@ -45,16 +53,22 @@ __all__ = [
     "IdempotencyConflictError",
     "InvalidRequestError",
     "Job",
+    "Journey",
     "JourneyNotReadyError",
+    "JourneyVersion",
     "Message",
     "MessageSummary",
     "NotFoundError",
+    "Partial",
+    "Preview",
+    "RenderedStep",
     "Replay",
     "SendResult",
     "Suppression",
     "SuppressionChange",
     "Tenant",
     "TenantRemoval",
+    "TenantSender",
     "Timeline",
     "TimelineEntry",
     "UnavailableError",

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from sendtrail.client.feed import Feed
+from sendtrail.client.journeys import JourneyCalls
 from sendtrail.client.results import (
     ArchivedEvent,
     Cancellation,
@@ -38,7 +39,7 @@ class _WithMessage(msgspec.Struct):
     message: MessageSummary
 
 
-class Client:
+class Client(JourneyCalls):
     """Retries timeouts, lost connections, 429 and 5xx, for up to `retry_for` seconds.
 
     The tries of one change share an Idempotency-Key, so it is made once. Lists are iterators,
@@ -68,7 +69,17 @@ class Client:
         idempotency_key: str,
         tags: Mapping[str, str] | None = None,
         tenant: str | None = None,
+        locale: str | None = None,
+        cc: str | Sequence[str] | None = None,
+        bcc: str | Sequence[str] | None = None,
+        reply_to: str | Sequence[str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        attachments: Sequence[Mapping[str, str | bytes]] | None = None,
+        send_at: datetime | str | None = None,
     ) -> SendResult:
+        """An attachment has a `filename`, and its `content` as bytes or a URL as its `path`."""
+        if isinstance(send_at, datetime) and not send_at.tzinfo:
+            raise ValueError("send_at needs a time zone.")
         body = {
             "trigger_key": trigger_key,
             "to": to,
@@ -77,6 +88,13 @@ class Client:
             "tags": dict(tags or {}),
             "tenant": tenant,
         }
+        optional: dict[str, Any] = {"locale": locale, "cc": cc, "bcc": bcc, "reply_to": reply_to}
+        optional |= {
+            "headers": headers and dict(headers),
+            "attachments": attachments,
+            "send_at": send_at,
+        }
+        body |= {name: value for name, value in optional.items() if value}
         return self._api.call(
             "POST", "/api/transactional/send", SendResult, content=msgspec.json.encode(body)
         )

@@ -6,7 +6,8 @@ import shlex
 from pathlib import Path
 
 from sendtrail.domain.access.keys import create_key
-from sendtrail.domain.journeys.journey import read_journey
+from sendtrail.domain.journeys.files import read_toml
+from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.journeys.store import apply_journey, stored_journeys
 from sendtrail.infra.database import connect
 from sendtrail.infra.service import sender_url
@@ -23,7 +24,7 @@ def furnish_sandbox(settings: Settings) -> None:
         create_key(db, "live", name="sandbox", secret=sample_key(settings))
         if not stored_journeys(db):
             apply_journey(
-                db, settings, read_journey(Path(__file__).with_name("password_reset.toml"))
+                db, settings, read_toml(Journey, Path(__file__).with_name("password_reset.toml"))
             )
 
 

@@ -11,6 +11,7 @@ from pydantic import Field
 from sendtrail.domain.access import portal
 from sendtrail.domain.access.keys import revoke_keys_of
 from sendtrail.domain.jobs import store as jobs
+from sendtrail.domain.journeys import store as journeys
 from sendtrail.domain.routing import merges, replay_store
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
 from sendtrail.domain.sending.messages import cancel_of_removed_tenants
@@ -256,6 +257,7 @@ def _delete(context: Context, names: Sequence[str], *, for_good: bool) -> Tenant
                 for name in (gone := part if for_good else []):
                     merges.end(db, name)
                 tenants.delete(db, gone)
+                journeys.delete_data_of(db, gone)
         deleted += part
     return TenantsDeleted(len(deleted), deleted[:_EXAMPLES])
 

@@ -59,7 +59,7 @@ def test_a_journey_is_written_previewed_and_locked(scene, open_page):
     expect(page.frame_locator("iframe").locator("b")).to_have_text("<i>Ida</i>")
     page.get_by_role("button", name="Add a step").click()
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("alert")).to_contain_text("steps 2 subject")
+    expect(page.get_by_role("alert")).to_contain_text("step 2 subject")
     page.get_by_role("button", name="Remove").last.click()
     page.fill("[name=trigger_key]", "welcome")
     page.select_option("[name=status]", "active")

@@ -248,7 +248,7 @@ def test_the_editor_saves_no_stale_form_and_no_locked_key(scene):
     fields |= {"subject_0": "Hi", "text_0": "One\r\nTwo", "senders": "globex | b@globex.example"}
     page = visitor.submit("/journey/save", **fields).text
     assert "Locked, since it has been active" in page
-    assert "exists already" in visitor.submit("/journey/save", **fields).text
+    assert "exists already" in visitor.submit("/journey/save", **fields | {"name": "B"}).text
     fields["version"] = re.search(r'name="version" value="([^"]+)"', page)[1]
     assert "is locked" in visitor.submit("/journey/save", **fields | {"trigger_key": "b"}).text
     assert "Saved" in visitor.submit("/journey/save", **fields | {"name": "New"}).text

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from sendtrail.domain.journeys.journey import read_journey
+from sendtrail.domain.journeys.files import read_toml
+from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.journeys.templates import check_template, render, template_variables
 from sendtrail.domain.suppressions.address_file import read_addresses
 from sendtrail.errors import RefusedError, SendtrailError
@@ -52,21 +53,22 @@ def test_a_trigger_key_locks_once_it_has_been_live_or_had_a_message(shared, tmp_
 
 
 def test_a_journey_reads_the_same_from_windows_and_in_capitals(tmp_path):
-    clean = read_journey(saved(tmp_path, JOURNEY))
+    clean = read_toml(Journey, saved(tmp_path, JOURNEY))
     typed = JOURNEY.replace("draft", "Draft").replace("from =", "From =").replace("\n", "\r\n")
-    assert read_journey(saved(tmp_path, "\ufeff" + typed)) == clean
+    assert read_toml(Journey, saved(tmp_path, "\ufeff" + typed)) == clean
 
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("subject", "subjet", "steps 1 subjet: there is no such field"),
+        ("subject", "subjet", "step 1 subjet: there is no such field"),
         ('"1h"', "60", "expires_after: '60' is not a duration"),
-        ("{{ name }}", "{{ name", "steps 1 subject: line 1"),
+        ("{{ name }}", "{{ name", "step 1 subject: line 1"),
         ("action_url }}", "action_url | safe }}", "no filter `safe`"),
         ("action_url }}", "action_url | urlize }}", "no filter `urlize`"),
         ("Reset it", "{% autoescape false %}{% endautoescape %}", "cannot be turned off"),
         ("Reset it", '{% include "/etc/passwd" %}', "cannot load another"),
+        ("action_url }}", "action_url.upper() }}", "step 1 html: line 1: methods such as"),
         ("Acme <hello@acme.example>", "Acme", "is not an address"),
         ('id = "password-reset"', "", "id: it is missing"),
         ("[[steps]]", "[[steps]", "is not TOML"),
@@ -74,7 +76,7 @@ def test_a_journey_reads_the_same_from_windows_and_in_capitals(tmp_path):
 )
 def test_a_faulty_journey_names_its_fault(tmp_path, old, new, cause):
     with pytest.raises(SendtrailError, match=re.escape(cause)):
-        read_journey(saved(tmp_path, JOURNEY.replace(old, new)))
+        read_toml(Journey, saved(tmp_path, JOURNEY.replace(old, new)))
 
 
 def rendered(part, source, **variables):
@@ -104,7 +106,7 @@ def test_variables_stay_text():
         "{{ cycler.__init__.__globals__ }}",
         "{{ a * 99999999999 }}",
         "{{ a.title }}",
-        "{{ a.center(99999999999) }}",
+        "{% set f = a.center %}{{ f(99999999999) }}",
         "{{ [a] }}",
         "{{ 9 ** 9 ** 9 }}",
         "{% for x in a %}{% for y in a %}{{ a }}{% endfor %}{% endfor %}",

@@ -120,7 +120,7 @@ def test_each_clients_spelling_is_the_same_request(shared):
     for in_body in (None, "", str(key)):
         answer = shared.post(body | {"idempotency_key": in_body}, **{"idempotency-key": f'"{key}"'})
         assert answer[1]["status"] == "duplicate"
-    for wrong in ({"variables": [1]}, {"triggerKey": "other"}, {"cc": to}):
+    for wrong in ({"variables": [1]}, {"triggerKey": "other"}, {"copy": to}):
         assert shared.outcome(body | wrong) == (422, "invalid_request")
     assert shared.outcome(body | {"to": [to, to]}) == (422, "invalid_recipient")
 

@@ -8,6 +8,7 @@ import pytest
 
 from sendtrail.domain.journeys import render_process
 from sendtrail.domain.journeys.journey import Journey, parse_journey
+from sendtrail.domain.journeys.library import Library
 from sendtrail.domain.journeys.rendering import (
     check_within_bounds,
     render_in_place,
@@ -123,7 +124,7 @@ def test_compiling_is_bounded_too():
 
 def headers(header, written, **variables):
     checked = parse_journey(journey(**{header: written}))
-    templates = checked.templates_for(None)
+    templates = Library().templates_for(checked, None)
     return finish_mailbox(header, written, render_in_place(templates, variables, 1)[0])
 
 

@@ -9,7 +9,7 @@ from sendtrail.domain.journeys.journey import Journey, parse_journey
 from sendtrail.domain.journeys.store import LOCK_REASONS
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.encoding import as_dict
-from sendtrail.operations import journeys
+from sendtrail.operations import journey_previews, journeys
 from sendtrail.operations.paging import all_rows
 from sendtrail.operations.search import parse_tags
 from sendtrail_console.context import Page, Redirect, RequestContext, Routes, url
@@ -65,7 +65,9 @@ def _editor(
     previews, preview_error = [], None
     try:
         fields = {"journey": _journey_in(form), "variables": _sample(form["sample"])}
-        preview = journeys.preview_journey(context, journeys.PreviewJourney.parse(fields))
+        preview = journey_previews.preview_journey(
+            context, journey_previews.PreviewJourney.parse(fields)
+        )
         form["sample"] = json.dumps(preview.variables, indent=2)
         previews = [{n: part for n, part in as_dict(s).items() if part} for s in preview.steps]
     except SendtrailError as fault:

@@ -1,5 +1,5 @@
 from sendtrail.api.endpoint import Endpoint
-from sendtrail.operations import dispatch, journeys, keys, messages, suppressions
+from sendtrail.operations import dispatch, keys, messages, suppressions
 
 ENDPOINTS = [
     Endpoint("GET", "/messages", messages.list_messages),
@@ -9,10 +9,6 @@ ENDPOINTS = [
     Endpoint("GET", "/messages/{id}", messages.get_message),
     Endpoint("POST", "/messages/{id}/cancel", messages.cancel_message, atomic=True),
     Endpoint("POST", "/messages/{id}/resolve", messages.resolve_message, atomic=True),
-    Endpoint("GET", "/journeys", journeys.list_journeys),
-    Endpoint("POST", "/journeys/preview", journeys.preview_journey),
-    Endpoint("GET", "/journeys/{id}", journeys.get_journey),
-    Endpoint("PUT", "/journeys/{id}", journeys.apply_journey),
     Endpoint("GET", "/keys", keys.list_keys),
     Endpoint("POST", "/keys", keys.create_key, 201, atomic=True),
     Endpoint("DELETE", "/keys/{id}", keys.revoke_key),

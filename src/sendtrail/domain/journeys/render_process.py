@@ -14,7 +14,15 @@ from typing import Any, NoReturn, cast
 
 import psutil
 
-from sendtrail.domain.journeys.templates import Part, Parts, check_template, compile_all, render_all
+from sendtrail.domain.journeys.samples import make_sample
+from sendtrail.domain.journeys.templates import (
+    Part,
+    Parts,
+    check_template,
+    compile_all,
+    parse,
+    render_all,
+)
 from sendtrail.errors import RefusedError
 
 _RENDER_SECONDS, _COMPILE_SECONDS = 0.5, 3  # of CPU time, so that a busy machine refuses nothing
@@ -48,6 +56,9 @@ class RenderProcess:
 
     def check(self, part: Part, source: str) -> set[str]:
         return cast(set[str], self._ask("check", part, source))
+
+    def sample(self, templates: Sequence[Parts]) -> dict[str, Any]:
+        return cast(dict[str, Any], self._ask("sample", templates))
 
     def _ask(self, *job: object) -> object:
         with self._lock:
@@ -124,12 +135,17 @@ def _do(task: str, *arguments: Any) -> tuple[str, object]:
             if task == "check":
                 return "done", check_template(*arguments)
             compile_all(arguments[0])
+            if task == "sample":
+                sources = (source for parts in arguments[0] for source in parts.values())
+                return "done", make_sample(map(parse, sources))
         with _within(_RENDER_SECONDS):
             return "done", render_all(*arguments)
     except RefusedError as refusal:
         return "refused", (refusal.code, str(refusal))
     except ValueError as fault:
         return "fault", [str(fault)]
+    except RecursionError:
+        return "overrun", ["It is nested too deeply."]
     except _TimeIsUp:
         return "overrun", [_TOO_SLOW]
     except MemoryError:

@@ -41,6 +41,7 @@ _SHORT_FORMAT = re.compile(r"[^%]*%\d?(\.\d)?[dfs][^%]*")
 _PROCESS = RenderProcess()  # for the console and the commands
 
 
+@lru_cache(maxsize=256)
 def check_within_bounds(part: Part, source: str) -> set[str]:
     """Return the names of its variables, or raise a ValueError that names its fault."""
     try:
@@ -51,6 +52,10 @@ def check_within_bounds(part: Part, source: str) -> set[str]:
 
 def render_within_bounds(templates: Sequence[Parts], variables: Mapping[str, Any]) -> list[Parts]:
     return _PROCESS.render(templates, variables)
+
+
+def sample_within_bounds(templates: Sequence[Parts]) -> dict[str, Any]:
+    return _PROCESS.sample(templates)
 
 
 def render_in_place(

@@ -1,29 +1,27 @@
 """The store of journeys. They change with the rules, so no request sees one halfway."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Literal
+from datetime import datetime
+from typing import Literal, NamedTuple
 
-from psycopg.errors import UniqueViolation
 from psycopg.types.json import Json
 
-from sendtrail.domain.addresses.mailboxes import domain_of
 from sendtrail.domain.events.tags import check_tags
+from sendtrail.domain.journeys import partials, tenant_senders, versions
 from sendtrail.domain.journeys.journey import Journey
+from sendtrail.domain.journeys.readiness import NO_SENDER, Readiness
 from sendtrail.domain.routing.rules import changing_rules
 from sendtrail.domain.sending import messages
-from sendtrail.domain.sending.domains import known_domains
-from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
-from sendtrail.domain.tenants.tenancy import Tenancy
 from sendtrail.errors import RefusedError
-from sendtrail.infra.database import Database, fill_in_matching
+from sendtrail.infra.database import Database, advisory_lock, fill_in_matching, transaction
 from sendtrail.infra.settings import Settings
 
 Lock = Literal["went_live", "has_messages"]
-_MOST_OF_A_TENANT = 200  # Each sender holds all journeys in memory.
+MOST_OF_A_TENANT = 200  # Each sender holds all journeys and partials in memory.
 LOCK_REASONS = {"went_live": "it has been active", "has_messages": "it has had a message"}
 
 
@@ -36,6 +34,12 @@ class Stored:
     @property
     def version(self) -> str:
         return str(self.updated_at.timestamp())
+
+
+class Applied(NamedTuple):
+    created: bool
+    changed: bool
+    canceled: int  # messages that were not yet due when it was archived
 
 
 def stored_journeys(db: Database) -> dict[str, Stored]:
@@ -68,45 +72,72 @@ def apply_journey(
     *,
     reach: Reach = ALL_TENANTS,
     version: str | None = None,
-) -> tuple[bool, int]:
-    """Create or replace it. Return whether it is new, and how many steps its archiving stopped."""
-    _check(db, settings, journey, reach)
-    with changing_rules(db, affects_routing=False):
-        before = next(iter(select_journeys(db, 1, ALL_TENANTS, journey_id=journey.id)), None)
-        # Otherwise a tenant could find out which ids others have, or take those that they want.
-        is_its_own = before and before.journey.tenant == reach
-        if not (reach is ALL_TENANTS or is_its_own or journey.id.startswith(f"{reach}:")):
-            message = f"A new journey's `id` must begin with '{reach}:', as this key is {reach}'s."
-            raise RefusedError("invalid_request", message, field="id")
-        if conflict := _conflict(db, journey, before, reach, version):
-            raise RefusedError("conflict", conflict)
-        try:
-            _save(db, journey)
-        except UniqueViolation:
-            message = f"Another journey has the trigger key {journey.trigger_key!r} already."
-            raise RefusedError("conflict", message) from None
-    stopped = messages.cancel_undue(db, journey.id) if journey.status == "archived" else 0
-    return not before, stopped
+    saved_by: str | None = None,
+) -> Applied:
+    """Create or replace it. Applying it again as it is makes no new version."""
+    with editing(db):
+        _check(Readiness(db, settings, reach), settings, journey)
+        with changing_rules(db, affects_routing=False):
+            before = next(iter(select_journeys(db, 1, ALL_TENANTS, journey_id=journey.id)), None)
+            _check_id(journey, before, reach)
+            changed = not before or before.journey.as_written() != journey.as_written()
+            _check_conflicts(db, journey, before, reach, version if changed else None)
+            if changed:
+                _save(db, journey)
+                versions.record(db, journey.id, saved_by)
+    canceled = messages.cancel_undue(db, journey.id) if journey.status == "archived" else 0
+    return Applied(not before, changed, canceled)
 
 
-def _conflict(
+@contextmanager
+def editing(db: Database) -> Iterator[None]:
+    """Let journeys and partials be checked against each other, without making sends wait."""
+    with transaction(db):
+        advisory_lock(db, "journeys")
+        yield
+
+
+def delete_data_of(db: Database, tenants: Sequence[str]) -> None:
+    """Call it in `changing_rules`, when tenants are deleted for good."""
+    for store in (partials, tenant_senders, versions):
+        store.delete_of_tenants(db, tenants)
+
+
+def _check_id(journey: Journey, before: Stored | None, reach: Reach) -> None:
+    # Otherwise a tenant could find out which ids others have, or take those that they want.
+    is_its_own = before and before.journey.tenant == reach
+    if not (reach is ALL_TENANTS or is_its_own or journey.id.startswith(f"{reach}:")):
+        message = f"A new journey's `id` must begin with '{reach}:', as this key is {reach}'s."
+        raise RefusedError("invalid_request", message, field="id")
+
+
+def _check_conflicts(
     db: Database, journey: Journey, before: Stored | None, reach: Reach, version: str | None
-) -> str | None:
+) -> None:
     if before and reach not in (ALL_TENANTS, before.journey.tenant):
-        return f"The id {journey.id} is not available. Choose another."
+        raise _conflict("id", f"The id {journey.id} is not available. Choose another.")
     if version not in (None, before.version if before else ""):
-        cause = "was changed since you opened it" if version else "exists already"
-        return f"The journey {journey.id} {cause}."
+        if version:
+            raise _conflict("version", f"The journey {journey.id} was changed since you opened it.")
+        raise _conflict("id", f"The journey {journey.id} exists already.")
     if before and before.locked_by and before.journey.trigger_key != journey.trigger_key:
-        return (
+        raise _conflict(
+            "trigger_key",
             f"The trigger key of {journey.id} is locked at {before.journey.trigger_key!r}, "
-            f"since {LOCK_REASONS[before.locked_by]}. For another, use a new id."
+            f"since {LOCK_REASONS[before.locked_by]}. For another, use a new id.",
         )
+    for other in select_journeys(db, None, ALL_TENANTS, trigger_key=journey.trigger_key):
+        if other.journey.tenant == journey.tenant and other.journey.id != journey.id:
+            message = f"Another journey has the trigger key {journey.trigger_key!r} already."
+            raise _conflict("trigger_key", message)
     if not before and reach is not ALL_TENANTS:
         [[count]] = db.execute("SELECT count(*) FROM sendtrail.journeys WHERE tenant = %s", [reach])
-        if count >= _MOST_OF_A_TENANT:
-            return f"A tenant's key can make up to {_MOST_OF_A_TENANT} journeys."
-    return None
+        if count >= MOST_OF_A_TENANT:
+            raise _conflict("id", f"A tenant's key can make up to {MOST_OF_A_TENANT} journeys.")
+
+
+def _conflict(field: str, message: str) -> RefusedError:
+    return RefusedError("conflict", message, field=field)
 
 
 def note_messages(db: Database, journey_ids: Iterable[str]) -> None:
@@ -118,21 +149,6 @@ def note_messages(db: Database, journey_ids: Iterable[str]) -> None:
         """,
         [list(journey_ids)],
     )
-
-
-def is_anothers_domain(tenancy: Tenancy, address: str, tenant: str | None) -> bool:
-    owners = _owners_of(tenancy, address) if tenant else ()
-    return bool(owners) and tenant not in owners
-
-
-def _owners_of(tenancy: Tenancy, address: str) -> Collection[str]:
-    """A domain that nobody owns counts as its nearest parent that somebody does."""
-    domain, now = domain_of(address), datetime.now(UTC)
-    while domain:
-        if owners := tenancy.owners([domain], now):
-            return owners
-        domain = domain.partition(".")[2]
-    return ()
 
 
 class Triggers:
@@ -152,25 +168,21 @@ class Triggers:
         raise RefusedError("journey_not_found", message)
 
 
-def _check(db: Database, settings: Settings, journey: Journey, reach: Reach) -> None:
+def _check(readiness: Readiness, settings: Settings, journey: Journey) -> None:
     try:
         check_tags(journey.tags, settings.tenant_tag)
     except ValueError as error:
-        raise RefusedError("invalid_request", f"{journey.id}: {error}.") from None
-    tenancy = Tenancy(settings.tenant_tag, tenants.ownerships(db))
-    for tenant in (journey.tenant, *journey.senders):
-        address, _ = journey.sender_for(tenant)
-        if not (address and tenant):
-            continue
-        domain, owners = domain_of(address), _owners_of(tenancy, address)
-        # A tenant must not be able to tell another's domain from one that nobody has.
-        if reach is not ALL_TENANTS and not (
-            tenant in owners if owners else domain in known_domains(db)
-        ):
-            raise RefusedError("domain_not_allowed", f"{tenant} cannot send from {domain}.")
-        if owners and tenant not in owners:
-            message = f"{domain} is another tenant's domain, not {tenant}'s."
-            raise RefusedError("domain_not_allowed", message)
+        raise RefusedError("invalid_request", f"{journey.id}: {error}.", field="tags") from None
+    if journey.tenant and journey.address:
+        readiness.check_sender(journey.address, journey.tenant)
+    for tenant, sender in journey.senders.items():
+        readiness.check_sender(sender.address, tenant)
+    if journey.status == "active":
+        refused = f"The journey {journey.id} cannot be active."
+        if not readiness.has_a_sender(journey):
+            raise RefusedError("invalid_request", f"{refused} {NO_SENDER}", field="from")
+        if fault := readiness.library.fault_of(journey, journey.tenant):
+            raise RefusedError("invalid_request", f"{refused} {fault}")
 
 
 def _save(db: Database, journey: Journey) -> None:

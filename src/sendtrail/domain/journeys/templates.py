@@ -4,6 +4,7 @@ Nothing here bounds time or memory. Call it through `rendering`, which does.
 """
 
 import re
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal, NoReturn
@@ -16,6 +17,7 @@ from jinja2.utils import pass_context
 
 from sendtrail.domain.journeys.markup import as_jinja
 from sendtrail.domain.journeys.optional import Absent, Null, passing_absence_on
+from sendtrail.domain.journeys.origins import locate
 from sendtrail.errors import RefusedError
 
 Part = Literal["subject", "html", "text", "from", "from name", "reply_to", "reply_to name"]
@@ -99,24 +101,38 @@ def check_template(part: Part, source: str) -> set[str]:
     """Return the names of a template's variables, or raise a ValueError that names its fault."""
     try:
         tree = parse(source)
-        if tree.find(nodes.EvalContextModifier):
-            raise ValueError("escaping cannot be turned off")
-        if tree.find((nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)):  # type: ignore[arg-type]
-            raise ValueError("a template cannot load another")
-        if unknown := [
-            f.name for f in tree.find_all(nodes.Filter) if f.name not in _FOR_HTML.filters
-        ]:
-            raise ValueError(f"there is no filter `{unknown[0]}`")
-        _compiled(part, source)
+        for node in tree.find_all(nodes.Node):
+            if fault := _fault_of(node):
+                raise TemplateSyntaxError(fault, node.lineno)
+        _compile(part, source)  # Drafts, which change at each keystroke, stay out of the cache.
         tracker = meta.TrackingCodeGenerator(_FOR_HTML)
         tracker.optimizer = None  # `find_undeclared_variables` would leave it on.
         tracker.visit(tree)
         return tracker.undeclared_identifiers
     except TemplateSyntaxError as error:
         cause = _STRAY_CHARACTER.sub(_CURE, error.message or "")
-        raise ValueError(f"line {error.lineno}: {cause}") from None
+        raise ValueError(f"{locate(source, error.lineno)}: {cause}") from None
     except RecursionError, SyntaxError:
         raise ValueError("it is nested too deeply") from None
+
+
+def _fault_of(node: nodes.Node) -> str | None:
+    match node:
+        case nodes.EvalContextModifier():
+            return "escaping cannot be turned off"
+        case nodes.Extends():
+            return "a template cannot extend another. Give the journey a `layout`"
+        case nodes.Include() | nodes.Import() | nodes.FromImport():
+            return 'a template cannot load another, but for a partial: {% include "footer" %}'
+        case nodes.Filter() if node.name not in _FOR_HTML.filters:
+            return f"there is no filter `{node.name}`"
+        case nodes.Call(node=nodes.Getattr(node=nodes.Name(name="loop"))):
+            return None
+        case nodes.Call(node=nodes.Getattr(attr=method)):
+            return (
+                f"methods such as `{method}()` cannot be called. Use a filter: {{{{ a | upper }}}}"
+            )
+    return None
 
 
 def template_variables(given: Any, name: str = "") -> Any:
@@ -134,7 +150,7 @@ def compile_all(templates: Sequence[Parts]) -> None:
             try:
                 _compiled(part, source)
             except (TemplateSyntaxError, RecursionError, SyntaxError) as error:
-                raise _unrenderable(part, error) from None
+                raise _unrenderable(part, source, error) from None
 
 
 def render_all(
@@ -164,22 +180,27 @@ def render(
             pieces.append(piece)
             if (room := room - len(piece)) < 0:
                 raise ValueError(f"it would be over {longest:,} characters")
-    except UndefinedError as error:
-        raise RefusedError("missing_variable", f"The {part} needs a variable: {error}.") from None
     except MemoryError:
         raise
     except Exception as error:  # A template and its variables can raise anything.
-        raise _unrenderable(part, error) from None
+        raise _unrenderable(part, source, error) from None
     text = "".join(pieces)
     return text if part in ("html", "text") else _BREAKS.sub(" ", text).strip()
 
 
-def _unrenderable(part: Part, error: Exception) -> RefusedError:
-    return RefusedError("template_error", f"The {part} cannot be rendered: {str(error)[:300]}.")
+def _unrenderable(part: Part, source: str, error: Exception) -> RefusedError:
+    line = error.lineno if isinstance(error, TemplateSyntaxError) else None
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        if template := frame.f_globals.get("__jinja_template__"):
+            line = template.get_corresponding_lineno(number)
+    place = locate(source, line, part)
+    place = place[0].upper() + place[1:]
+    if isinstance(error, UndefinedError):
+        return RefusedError("missing_variable", f"{place} needs a variable: {error}.")
+    return RefusedError("template_error", f"{place} cannot be rendered: {str(error)[:300]}.")
 
 
-@lru_cache(maxsize=4096)
-def _compiled(part: Part, source: str) -> Template:
+def _compile(part: Part, source: str) -> Template:
     tree = parse(source)
     for loop in list(tree.find_all(nodes.For)):  # Even a loop that prints nothing must yield.
         loop.body.insert(0, nodes.Output([nodes.TemplateData("")], lineno=loop.lineno))
@@ -188,3 +209,6 @@ def _compiled(part: Part, source: str) -> Template:
     template = sandbox.from_string(tree)
     template.globals = {}  # Jinja's own is an empty ChainMap, which is slow to copy at each render.
     return template
+
+
+_compiled = lru_cache(maxsize=4096)(_compile)

@@ -21,7 +21,8 @@ _TOO_LARGE = f"the attachments may be at most {MAX_BYTES >> 20} MB in base64"
 
 
 class Attachment(msgspec.Struct, forbid_unknown_fields=True):
-    content: msgspec.Raw = _NULL  # Unparsed, since a list of numbers takes eight times its size.
+    # Unparsed, since a list of numbers takes eight times its size.
+    content: msgspec.Raw = msgspec.field(default_factory=lambda: _NULL)
     filename: str | bool | None = None  # The Node SDK allows false.
     path: str | None = None
     content_type: str | None = None

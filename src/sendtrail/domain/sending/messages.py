@@ -127,6 +127,15 @@ def release(db: Database, reason: str, domains: Sequence[str] | None = None) -> 
     db.execute(query, [reason, domains])
 
 
+def count_undue(db: Database, journey_id: str) -> int:
+    query = """
+        SELECT count(*) FROM sendtrail.outgoing
+        WHERE state = 'queued' AND journey_id = %s AND due_at > now()
+    """
+    [[count]] = db.execute(query, [journey_id])
+    return int(count)
+
+
 def cancel_undue(db: Database, journey_id: str) -> int:
     query = """
         SELECT id FROM sendtrail.outgoing WHERE state = 'queued' AND journey_id = %s
