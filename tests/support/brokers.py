@@ -6,6 +6,25 @@ from sendtrail.local.kafka import LocalKafka
 from sendtrail.local.ports import HOST
 
 
+class SharedKafka(LocalKafka):
+    """Also takes the services' password as it is: SCRAM costs each connection 4,096 hashes.
+
+    Tenants' accounts, and the tests that run `up`, still sign in with SCRAM.
+    """
+
+    def client_properties(self):
+        return super().client_properties() | {"sasl.mechanism": "PLAIN"}
+
+    def _security(self):
+        properties, client = super()._security(), self.client_properties()
+        properties["listener.name.clients.sasl.enabled.mechanisms"] += ",PLAIN"
+        properties["listener.name.clients.plain.sasl.jaas.config"] = (
+            "org.apache.kafka.common.security.plain.PlainLoginModule required "
+            f'user_{client["sasl.username"]}="{client["sasl.password"]}";'
+        )
+        return properties
+
+
 class ClusterNode(LocalKafka):
     """One of several, with Kafka's own timeouts. Clients reach it through a proxy."""
 

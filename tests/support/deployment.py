@@ -321,7 +321,8 @@ class Deployment(Observer):
         self.admin.alter_user_scram_credentials([account])[self.name].result()
         if rights:
             self.grant(*prefix_acls(self.settings, [f"User:{self.name}"]))
-        return kafka_variables({"sasl.username": self.name, "sasl.password": "password"})
+        login = {"sasl.username": self.name, "sasl.password": "password"}
+        return kafka_variables(login | {"sasl.mechanism": "SCRAM-SHA-512"})
 
     def grant(self, *acls):
         for made in self.admin.create_acls([acl.binding() for acl in acls]).values():

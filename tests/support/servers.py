@@ -7,6 +7,7 @@ import json
 import os
 from base64 import b64encode
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -15,6 +16,7 @@ from sendtrail.infra.migrations import MIGRATIONS, migrate
 from sendtrail.infra.settings import Settings
 from sendtrail.local.servers import install, start_servers
 from sendtrail.local.supervisor import Supervisor, read_roster, stop_leftovers
+from tests.support.brokers import SharedKafka
 from tests.support.ports import free_ports
 
 FOLDER = "TEST_SERVERS"
@@ -37,7 +39,8 @@ def ensure_servers(folder):
         if not (roster and all(process.is_running() for process in roster.processes)):
             stop_leftovers(folder)
             install(assume_yes=False)
-            variables = start_servers(Supervisor(folder), folder, free_ports())
+            with patch("sendtrail.local.servers.LocalKafka", SharedKafka):
+                variables = start_servers(Supervisor(folder), folder, free_ports())
             saved.write_text(json.dumps(variables))
             # Dropping a database waits for a checkpoint, and no test cuts this server's power.
             on_server(variables, *(f"ALTER SYSTEM SET {s} = off" for s in _UNNEEDED))
