@@ -22,8 +22,8 @@ from tests.api.two_tenants import things_of, two_tenants
 JSON = "application/json"
 NOBODYS = things_of("nobody")
 _VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+|\d{10}\.\d+|\b(?:job|rpl|key|st_live)_\w+")
-# The log holds what the caller itself typed, and the version only tells that a rule has changed.
-_UNOWNED_TABLES = ("activity", "rules_version")
+# The log holds what the caller itself typed, and the others only tell when something last changed.
+_UNOWNED_TABLES = ("activity", "lag_measurement", "rules_version")
 
 
 @dataclass

@@ -113,7 +113,7 @@ def test_everything_works_with_what_was_printed(hosted):
         findings = map(json.loads, hosted.run("doctor", "--json").stdout.splitlines())
         assert [f for f in findings if f["result"] == "failed" and f["check"] != "resend"] == []
         for service in SERVICES:
-            assert '"event": "paused"' not in hosted.log(service)
+            assert [line for line in hosted.log(service).splitlines() if '"paused"' in line] == []
         hosted.stop(*SERVICES)
 
 

@@ -155,9 +155,13 @@ def test_a_fetch_that_was_waiting_gets_nothing_once_the_account_is_closed(deploy
         access.close_account(acme["kafka"]["sasl.username"])
         producer.produce(acme["topic"], b"after")
         assert producer.flush(30) == 0
-        error = consumer.poll(30).error()
-        assert error
-        assert error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+
+        def is_refused_the_topic():  # It may be refused its group first.
+            error = consumer.poll(30).error()
+            assert error
+            return error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+
+        wait_for(is_refused_the_topic)
 
 
 def test_a_routes_account_reads_only_its_topic_until_it_is_rotated_or_removed(deployment):
