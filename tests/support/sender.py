@@ -23,6 +23,11 @@ def unique():
     return uuid.uuid4().hex
 
 
+def an_email(**fields):
+    usual = {"from": "Acme <hello@acme.example>", "subject": "Hello", "html": "<p>A &amp; B</p>"}
+    return usual | {"to": [f"{unique()}@mail.example"]} | fields
+
+
 class Application:
     def __init__(self, deployment, resend):
         self.deployment, self.resend = deployment, resend
@@ -52,6 +57,18 @@ class Application:
         content = {"content": body} if isinstance(body, bytes) else {"json": body}
         response = self.http.post("/api/transactional/send", headers=headers, **content)
         return response.status_code, response.json()
+
+    def call(self, method, path, body=None, key=None, **headers):
+        """Call Resend's own API on the sender."""
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        headers["authorization"] = f"Bearer {key or self.key}"
+        response = self.http.request(method, path, json=body, headers=headers)
+        return response.status_code, response.json()
+
+    def send_email(self, key=None, **fields):
+        status, answer = self.call("POST", "/emails", an_email(**fields), key)
+        assert status == 200, answer
+        return answer["id"]
 
     def outcome(self, body, key=None):
         status, answer = self.post(body, key)

@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import psycopg
 
@@ -16,7 +17,7 @@ from sendtrail_sender import batch_builder
 from sendtrail_sender.settling import settle
 from sendtrail_sender.transport import Accepted, Failure, configure_sdk, try_batch
 
-_AT_ONCE = 10
+_AT_ONCE, _UPLOADS_AT_ONCE = 10, 4
 _PROBES_TO_A_FRESH = 4
 _IDLE_SECONDS = 0.25
 
@@ -56,8 +57,12 @@ class Dispatcher:
     def _take(self) -> Batch | None:
         db, credential = self._db, self._credential
         holds.release_steps(db)
+        uploads = sum(batch.is_upload for batch in self._tries.values()) < _UPLOADS_AT_ONCE
+        in_doubt = partial(batches.lease_due, db, credential, uploads=uploads)
+        build = partial(self._builder.build_next, db, uploads=uploads)
         with transaction(db):
-            is_due = batches.any_due(db, credential) or batch_builder.any_due(db)
+            is_due = batches.any_due(db, credential, uploads=uploads)
+            is_due = is_due or batch_builder.any_due(db, uploads=uploads)
             if not is_due or holds.must_wait(db):
                 return None
         # Waiting comes first, so that nothing stands between a lease and its call.
@@ -67,20 +72,16 @@ class Dispatcher:
             if holds.must_wait(db):
                 return None
             if (probe := holds.take_probe(db)) is None:
-                return batches.lease_due(db, credential) or self._builder.build_next(db)
+                return in_doubt() or build()
             # A probe that fails leaves its mail in doubt. So it is a single message, and mostly
             # one in doubt already. But not always, since those may fail for reasons of their own.
-            fresh = (
-                self._builder.build_next(db, most=1) if probe % _PROBES_TO_A_FRESH == 0 else None
-            )
-            return (
-                fresh or batches.lease_due(db, credential) or self._builder.build_next(db, most=1)
-            )
+            fresh = build(most=1) if probe % _PROBES_TO_A_FRESH == 0 else None
+            return fresh or in_doubt() or build(most=1)
 
     def _try(self, batch: Batch) -> Accepted | Failure:
         if not self._settings.can_call_resend:
             return Failure("key_refused", f"{API_KEY} is not set.", definite=True)
-        return try_batch(batch)
+        return try_batch(batch, self._settings)
 
     def _settle_finished(self) -> None:
         for attempt in [attempt for attempt in self._tries if attempt.done()]:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from sendtrail.domain.events.model import Event, UnreadableError, read_event
 from sendtrail.domain.events.tags import MESSAGE_TAG
-from sendtrail.domain.sending import domains, holds, messages, metrics, restoring
+from sendtrail.domain.sending import domains, holds, messages, metrics, recipients, restoring
 from sendtrail.domain.sending.domains import DomainUpdate
 from sendtrail.domain.sending.states import State
 from sendtrail.domain.suppressions import store as suppressions
@@ -111,6 +111,8 @@ def _settle_messages(db: Database, events: list[Event]) -> None:
     for event in events:
         if event.type in _NEVER_SENT:
             state, field = _NEVER_SENT[event.type]
+            if state == "suppressed" and _has_other_recipients(db, event):
+                continue
             details = event.data.get(state)
             reason = storable(str(details.get(field) if isinstance(details, dict) else event.type))
             moved = messages.move(db, [event.tags[MESSAGE_TAG]], ["sent"], state, reason)
@@ -121,6 +123,11 @@ def _settle_messages(db: Database, events: list[Event]) -> None:
                 and datetime.now(UTC) - _happened_at(event) < _QUOTA_PAUSE
             ):
                 holds.open_breaker(db, "quota", f"Resend failed an email: {reason}.", _QUOTA_PAUSE)
+
+
+def _has_other_recipients(db: Database, event: Event) -> bool:
+    remaining = recipients.remaining(db, [event.tags[MESSAGE_TAG]])
+    return any({*to} - {*event.recipients} for to in remaining.values())
 
 
 def _happened_at(event: Event) -> datetime:

@@ -89,12 +89,9 @@ class SendRequest(msgspec.Struct, frozen=True):
     recipients: list[str]  # the normal forms of `to`, `cc` and `bcc`
 
     @property
-    def identity(self) -> Identity:
-        return self.idempotency_key, self.key.mode, self.tenant or ""
-
-    @property
-    def literal_identity(self) -> Identity:
-        return self.literal_key, self.key.mode, self.tenant or ""
+    def identities(self) -> list[Identity]:
+        mode, tenant = self.key.mode, self.tenant or ""
+        return [(self.literal_key, mode, tenant), (self.idempotency_key, mode, tenant)]
 
 
 _NULL = msgspec.Raw(b"null")

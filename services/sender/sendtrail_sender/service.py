@@ -18,10 +18,10 @@ from sendtrail.infra.running import DatabaseLoop, Loop, run_loops
 from sendtrail.infra.service import Sleep, StopSignal, listen
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.web import WebLoop
+from sendtrail_sender.accepting import Acceptor
 from sendtrail_sender.api import Api
 from sendtrail_sender.dispatcher import Dispatcher
 from sendtrail_sender.feedback import Feedback
-from sendtrail_sender.intake import Intake
 from sendtrail_sender.list_reading import ListReader, Signals
 
 log = structlog.get_logger()
@@ -59,7 +59,7 @@ def run(settings: Settings) -> None:
     stop, wake, signals = StopSignal(), threading.Event(), Signals()
     prometheus_client.REGISTRY.register(metrics.REGISTRY)
     listener = listen(settings.sender_host, settings.sender_api_port, "SENDTRAIL_SENDER_PORT")
-    api = Api(settings, Intake(settings, signals.domain_refused.set), wake.set)
+    api = Api(settings, Acceptor(settings, wake.set, signals.domain_refused.set))
     dispatch = DatabaseLoop(settings, stop, partial(Dispatcher, settings=settings, wake=wake))
     loops: list[Loop] = [
         WebLoop(api.app, listener),

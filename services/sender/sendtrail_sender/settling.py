@@ -30,7 +30,8 @@ def _record_answer(db: Database, batch: Batch, answer: Accepted) -> None:
     messages.note_accepted(db, answer.email_ids)
     metrics.count_moved("sent", len(answer.email_ids))
     for message_id, cause in answer.rejections.items():
-        _reject(db, [message_id], cause, for_domain=is_about_the_domain(cause))
+        for_domain = is_about_the_domain(cause) and _share_an_own_domain(db, [message_id])
+        _reject(db, [message_id], cause, for_domain=for_domain)
 
 
 def _record_failure(db: Database, batch: Batch, failure: Failure) -> None:
@@ -66,4 +67,4 @@ def _reject(db: Database, ids: list[str], cause: str, *, for_domain: bool) -> No
 def _share_an_own_domain(db: Database, ids: list[str]) -> bool:
     query = "SELECT DISTINCT domain FROM sendtrail.outgoing WHERE id = ANY(%s)"
     domains = db.execute(query, [ids]).fetchall()
-    return len(domains) == 1 and domains != [(TEST_DOMAIN,)]
+    return len(domains) == 1 and domains[0][0] not in (TEST_DOMAIN, "")  # A template has none.

@@ -1,8 +1,10 @@
 """One try of a batch, through Resend's SDK, and what its answer means."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal
 
 import httpx
@@ -11,8 +13,10 @@ import resend
 from resend.exceptions import ResendError as SdkError
 from resend.http_client import HTTPClient
 
+from sendtrail.domain.sending import attachments
 from sendtrail.domain.sending.batches import Batch
 from sendtrail.domain.sending.holds import BreakerCause
+from sendtrail.infra.database import connect
 from sendtrail.infra.settings import Settings
 from sendtrail.infra.text import storable
 from sendtrail.resend.client import ResendError, open_http
@@ -20,6 +24,8 @@ from sendtrail.resend.client import ResendError, open_http
 Trouble = BreakerCause | Literal["rate_limited", "still_running", "key_reused", "domain", "invalid"]
 
 _TIMEOUT = httpx.Timeout(20, connect=5)
+_UPLOAD_TIMEOUT = httpx.Timeout(20, connect=5, read=60)
+_NAMED_BY_AN_EMAIL = re.compile("template|topic", re.IGNORECASE)
 _NEVER_LEFT = "never_left"
 
 
@@ -51,6 +57,12 @@ class _Answer(msgspec.Struct):
     errors: list[_Rejection] | None = None
 
 
+@dataclass(frozen=True)
+class _Stream:
+    size: int
+    parts: Iterable[bytes]
+
+
 class _PooledClient(HTTPClient):
     """Keeps connections open, and spells a batch the same way at every try."""
 
@@ -67,9 +79,16 @@ class _PooledClient(HTTPClient):
         data: object = None,
     ) -> tuple[bytes, int, Mapping[str, str]]:
         headers = {**headers, "content-type": "application/json"}
+        content: Iterable[bytes] | bytes
+        if isinstance(json, dict) and isinstance(stream := json.pop("attachments"), _Stream):
+            head = msgspec.json.encode(json).removesuffix(b"}") + b',"attachments":'
+            content, timeout = chain([head], stream.parts, [b"}"]), _UPLOAD_TIMEOUT
+            headers["content-length"] = str(len(head) + stream.size + 1)
+        else:
+            content, timeout = msgspec.json.encode(json), _TIMEOUT
         try:
             answer = self._http.request(
-                method, url, headers=headers, content=msgspec.json.encode(json)
+                method, url, headers=headers, content=content, timeout=timeout
             )
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise SdkError(0, _NEVER_LEFT, str(error) or "no connection", "") from None
@@ -82,14 +101,25 @@ def configure_sdk(settings: Settings) -> None:
     resend.default_http_client = _PooledClient(settings)
 
 
-def try_batch(batch: Batch) -> Accepted | Failure:
+def try_batch(batch: Batch, settings: Settings) -> Accepted | Failure:
     options: Any = {"idempotency_key": batch.id, "batch_validation": "permissive"}
     try:
+        if batch.is_upload:
+            return _upload(batch, settings)
         return _read(batch, resend.Batch.send(msgspec.json.decode(batch.body), options))
     except SdkError as error:
         return _judge(error)
     except Exception as error:  # The answer was unreadable, so anything may have happened.
         return Failure("unavailable", f"Resend's answer cannot be read: {error}", definite=False)
+
+
+def _upload(batch: Batch, settings: Settings) -> Accepted:
+    """Stream the attachments from Postgres, so that only a part of them is in memory at a time."""
+    [message_id], email = batch.message_ids, msgspec.json.decode(batch.body)
+    with connect(settings) as db:
+        size = attachments.stored_size(db, message_id)
+        email["attachments"] = _Stream(size, attachments.read_parts(db, message_id))
+        return _read(batch, {"data": [resend.Emails.send(email, {"idempotency_key": batch.id})]})
 
 
 def is_about_the_domain(message: str) -> bool:
@@ -126,6 +156,8 @@ def _judge(given: SdkError) -> Failure:
         case _ if error.refuses_key:
             trouble = "key_refused"
         case 400 | 413 | 422, _:
+            trouble = "invalid"
+        case 404, _ if _NAMED_BY_AN_EMAIL.search(str(given.message)):
             trouble = "invalid"
         case _:
             trouble = "unavailable"

@@ -25,6 +25,7 @@ log = structlog.get_logger()
 
 _DRAIN_SECONDS = 5
 _BODY_CHECK_SECONDS = 0.1
+_STOP_WATCHING = web.RequestKey[Callable[[], None]]("stop_watching")
 
 
 class DatabaseAwayError(Exception):
@@ -111,6 +112,11 @@ class WebLoop:
         self._loop.close()
 
 
+def lift_body_limits(request: web.Request) -> None:
+    """For a handler that keeps a large body out of memory, and limits its time and size itself."""
+    request[_STOP_WATCHING]()
+
+
 class _AppServer(BoundedServer):
     """A connection counts as idle until its request's body is whole. Reading a body that is late,
     or among the largest when too much is unfinished, raises TimeoutError."""
@@ -129,6 +135,7 @@ class _AppServer(BoundedServer):
                 self.mark_busy(connection)
 
         self._arriving[body] = time.monotonic() + BODY_SECONDS
+        request[_STOP_WATCHING] = on_whole
         body.on_eof(on_whole)
         try:
             return await self._handle(request)

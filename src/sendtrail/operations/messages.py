@@ -8,6 +8,7 @@ from pydantic import Field
 
 from sendtrail.domain.access import keys
 from sendtrail.domain.access.keys import KeyMode
+from sendtrail.domain.access.scopes import Scope
 from sendtrail.domain.addresses.searching import read_search
 from sendtrail.domain.sending import log, queries
 from sendtrail.domain.sending.log import Resolution
@@ -134,9 +135,13 @@ def get_message(context: Context, request: MessageId) -> MessageDetail:
 
 def message_for_key(db: Database, key_digest: bytes, message_id: str) -> MessageDetail:
     """The send API's own way to a message, which needs only the scope `email:read`."""
-    key = keys.authorise(keys.find_keys(db, [key_digest]).get(key_digest), "email:read")
-    caller = Caller(key.id, key.scopes, key.tenant or ALL_TENANTS, key.mode)
+    caller = caller_with_key(db, key_digest, "email:read")
     return _detail(db, caller, message_id if message_id.isprintable() else "")
+
+
+def caller_with_key(db: Database, key_digest: bytes, scope: Scope) -> Caller:
+    key = keys.authorise(keys.find_keys(db, [key_digest]).get(key_digest), scope)
+    return Caller(key.id, key.scopes, key.tenant or ALL_TENANTS, key.mode)
 
 
 @change("messages:write", "Cancel messages", for_tenants=True)

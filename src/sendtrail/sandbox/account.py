@@ -136,9 +136,10 @@ class Account:
                 self._send_now(email)
 
     def _send_now(self, email: Email) -> None:
-        courses = {address: self._course_for(address) for address in email.request["to"]}
+        to = [address for name in ("to", "cc", "bcc") for address in email.request.get(name) or ()]
+        courses = {address: self._course_for(address) for address in to}
         if any(course != ("suppressed",) for course in courses.values()):
-            self.advance(email, ["sent"], list(courses), self.switches)
+            self.advance(email, ["sent"], email.request["to"], self.switches)
         for address, course in courses.items():
             self.advance(email, course, [address], self.switches)
             if origin := _SUPPRESSION_ORIGINS.get(course[-1]):

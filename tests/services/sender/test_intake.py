@@ -21,7 +21,8 @@ from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.tenancy import Merge
 from sendtrail.infra.database import connect
 from sendtrail.infra.settings import Settings
-from sendtrail_sender.intake import Intake, Submission
+from sendtrail_sender.deciding import Submission
+from sendtrail_sender.intake import Intake
 from tests.support.sender import STEP, VARIABLES, unique
 from tests.support.waiting import wait_for
 

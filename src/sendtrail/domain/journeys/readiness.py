@@ -23,13 +23,7 @@ def is_anothers_domain(tenancy: Tenancy, address: str, tenant: str | None) -> bo
 
 
 def _owners_of(tenancy: Tenancy, address: str) -> Collection[str]:
-    """A domain that nobody owns counts as its nearest parent that somebody does."""
-    domain, now = domain_of(address), datetime.now(UTC)
-    while domain:
-        if owners := tenancy.owners([domain], now):
-            return owners
-        domain = domain.partition(".")[2]
-    return ()
+    return tenancy.nearest_owners(domain_of(address), datetime.now(UTC))
 
 
 class Readiness:

@@ -14,6 +14,7 @@ MAX_BYTES = 40 * 1024 * 1024  # of one email's, in base64
 MAX_COUNT = 100
 _SLICE = 3 * 128 * 1024  # A multiple of three, so that the slices' base64 can be joined.
 _NULL = msgspec.Raw(b"null")
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _COMMA = re.compile(rb",")
 _ONE_LINE = re.compile(r"[^\x00-\x1f\x7f\x85\u2028\u2029]{0,998}")
 _URL = re.compile(r"https?://[^\x00-\x1f\x7f]{1,8000}", re.IGNORECASE)
@@ -104,8 +105,8 @@ def _from_base64(raw: msgspec.Raw) -> bytes:
     try:
         return msgspec.json.decode(raw, type=bytes)
     except msgspec.ValidationError:  # Some encoders break lines, or leave the padding out.
-        text = msgspec.json.decode(raw, type=str).encode().translate(None, b" \r\n")
-        return base64.b64decode(text + b"=" * (-len(text) % 4), b"-_", validate=True)
+        text = msgspec.json.decode(raw, type=str).encode().translate(_URL_SAFE, b" \r\n")
+        return base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
 
 
 def _from_numbers(numbers: memoryview) -> bytearray:
@@ -143,6 +144,12 @@ def add(db: Database, by_message: Mapping[str, Attachments]) -> None:
         for number, part in enumerate(attachments.parts):
             query = "INSERT INTO sendtrail.attachments VALUES (%s, %s, %b)"
             db.execute(query, [message_id, number, part])
+
+
+def stored_size(db: Database, message_id: str) -> int:
+    query = "SELECT attachment_bytes FROM sendtrail.outgoing WHERE id = %s"
+    [[size]] = db.execute(query, [message_id])
+    return int(size)
 
 
 def read_parts(db: Database, message_id: str) -> Iterator[bytes]:

@@ -13,10 +13,12 @@ from sendtrail.infra.settings import Settings
 
 # A second try while the first still runs is safe, since Resend answers it with a 409.
 _BACKOFF = Backoff(0.25, 60)
-_LEASE = "interval '10 seconds'"
+_LEASE = """interval '10 seconds' + interval '1 second' * coalesce(
+    (SELECT attachment_bytes / 1000000 FROM sendtrail.outgoing WHERE id = {first_message}), 0)"""
 # Resend does not say whether another API key shares the idempotency keys of the first.
 _IS_DUE = """
     next_try_at <= now() AND deadline > now() AND credential = %s
+    AND (%s OR substring(body FOR 1) = '[')
     AND NOT EXISTS (SELECT FROM sendtrail.pauses WHERE scope = 'all')
 """
 
@@ -28,40 +30,54 @@ class Batch:
     body: bytes
     tries: int = 1
 
+    @property
+    def is_upload(self) -> bool:
+        """Resend takes attachments only with a lone email. They are added as it leaves."""
+        return self.body.startswith(b"{")
+
 
 def credential_of(settings: Settings) -> bytes:
     return digest_of(settings.resend_access()[1]) if settings.can_call_resend else b""
 
 
-def freeze(db: Database, emails: dict[str, str], deadline: datetime, credential: bytes) -> Batch:
+def freeze(
+    db: Database,
+    emails: dict[str, str],
+    deadline: datetime,
+    credential: bytes,
+    *,
+    is_upload: bool = False,
+) -> Batch:
     """Make a batch of these messages, leased for its first try."""
-    batch = Batch(str(uuid.uuid4()), list(emails), f"[{','.join(emails.values())}]".encode())
+    body = ",".join(emails.values())
+    batch = Batch(str(uuid.uuid4()), list(emails), (body if is_upload else f"[{body}]").encode())
     messages.move(db, batch.message_ids, ["queued"], "sending")
     db.execute(
         f"""
         INSERT INTO sendtrail.batches (id, message_ids, body, next_try_at, deadline, credential)
-        VALUES (%s, %s, %b, now() + {_LEASE}, %s, %s)
+        VALUES (%s, %s, %b, now() + {_LEASE.format(first_message="%s")}, %s, %s)
         """,
-        [batch.id, batch.message_ids, batch.body, deadline, credential],
+        [batch.id, batch.message_ids, batch.body, batch.message_ids[0], deadline, credential],
     )
     return batch
 
 
-def any_due(db: Database, credential: bytes) -> bool:
+def any_due(db: Database, credential: bytes, *, uploads: bool = True) -> bool:
     query = f"SELECT FROM sendtrail.batches WHERE {_IS_DUE} LIMIT 1"
-    return db.execute(query, [credential]).rowcount > 0
+    return db.execute(query, [credential, uploads]).rowcount > 0
 
 
-def lease_due(db: Database, credential: bytes) -> Batch | None:
+def lease_due(db: Database, credential: bytes, *, uploads: bool = True) -> Batch | None:
     """Take a batch that is in doubt, and count its try."""
     while row := db.execute(
         f"""
-        UPDATE sendtrail.batches SET tries = tries + 1, next_try_at = now() + {_LEASE}
+        UPDATE sendtrail.batches SET tries = tries + 1,
+            next_try_at = now() + {_LEASE.format(first_message="message_ids[1]")}
         WHERE id = (SELECT id FROM sendtrail.batches WHERE {_IS_DUE} ORDER BY next_try_at LIMIT 1)
         RETURNING id, message_ids, body, tries,
             'sending' IN (SELECT state FROM sendtrail.outgoing WHERE id = ANY(message_ids))
         """,
-        [credential],
+        [credential, uploads],
         binary=True,
     ).fetchone():
         *fields, unsettled = row

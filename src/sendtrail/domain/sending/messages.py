@@ -118,6 +118,16 @@ def note_accepted(db: Database, email_ids: Mapping[str, str | None]) -> None:
         )
 
 
+def reschedule(db: Database, message_id: str, sources: Sequence[State], due_at: datetime) -> bool:
+    """Whatever held it will do so anew at its time."""
+    query = """
+        UPDATE sendtrail.outgoing SET due_at = %s, reason = NULL,
+            state = CASE state WHEN 'held' THEN 'queued' ELSE state END
+        WHERE id = %s AND array_position(%s::text[], state) IS NOT NULL
+    """
+    return db.execute(query, [due_at, message_id, list(sources)]).rowcount > 0
+
+
 def release(db: Database, reason: str, domains: Sequence[str] | None = None) -> None:
     """Queue again what was held for this reason. Whatever else holds it will do so anew."""
     query = """

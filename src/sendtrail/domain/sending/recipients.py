@@ -1,6 +1,6 @@
 """Taking one of several recipients out of a stored message. Call these in `messages.changing`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import msgspec
 
@@ -23,12 +23,11 @@ def remaining(db: Database, ids: Collection[str]) -> dict[str, list[str]]:
     }
 
 
-def leave_out(db: Database, suppressed: Mapping[str, list[str]]) -> None:
-    """Note whom each message leaves out, and address its email to the rest."""
-    for message_id, addresses in suppressed.items():
-        [[email]] = db.execute("SELECT email FROM sendtrail.outgoing WHERE id = %s", [message_id])
-        query = "UPDATE sendtrail.outgoing SET email = %s, left_out = left_out || %s WHERE id = %s"
-        db.execute(query, [_without(email, addresses), addresses, message_id])
+def leave_out(db: Database, message_id: str, addresses: list[str]) -> None:
+    """Note whom it leaves out, and address its email to the rest."""
+    [[email]] = db.execute("SELECT email FROM sendtrail.outgoing WHERE id = %s", [message_id])
+    query = "UPDATE sendtrail.outgoing SET email = %s, left_out = left_out || %s WHERE id = %s"
+    db.execute(query, [_without(email, addresses), addresses, message_id])
 
 
 def remove(db: Database, ids: list[str], address: str) -> set[str]:

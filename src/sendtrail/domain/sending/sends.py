@@ -18,6 +18,16 @@ class Send(NamedTuple):
     fingerprint: bytes
     status: str
     message_ids: list[str]
+    rejections: list[tuple[int, str]] | None = None  # of a permissive batch, by their index
+
+
+def batch_message_id(send_id: str, index: int) -> str:
+    """Each email of a batch is a first step of its own, so that none waits for another."""
+    return f"{send_id}-{index:02}_1"
+
+
+def batch_index(message_id: str) -> int | None:
+    return int(message_id[-4:-2]) if "-" in message_id else None
 
 
 def find_sends(db: Database, identities: Collection[Identity]) -> dict[Identity, Send]:
@@ -26,7 +36,7 @@ def find_sends(db: Database, identities: Collection[Identity]) -> dict[Identity,
         return {}
     rows = db.execute(
         """
-        SELECT given, mode::text, tenant, fingerprint, status, message_ids
+        SELECT given, mode::text, tenant, fingerprint, status, message_ids, rejections
         FROM unnest(%b::text[], %b::text[], %b::text[]) AS asked (given, asked_mode, asked_tenant),
         LATERAL (SELECT * FROM sendtrail.sends WHERE mode = asked_mode AND tenant = asked_tenant
                  AND idempotency_key
@@ -70,7 +80,7 @@ def pseudonymize_keys(db: Database, keys: Collection[str]) -> None:
             DELETE FROM sendtrail.sends USING sendtrail.erasure_key
             WHERE idempotency_key = ANY(%s) AND NOT starts_with(idempotency_key, %s)
             RETURNING sendtrail.key_digest(key, idempotency_key) AS digest,
-                mode, tenant, fingerprint, status, message_ids),
+                mode, tenant, fingerprint, status, message_ids, rejections),
         stored AS (INSERT INTO sendtrail.sends SELECT * FROM plain ON CONFLICT DO NOTHING)
         UPDATE sendtrail.outgoing SET idempotency_key = digest
         FROM plain, unnest(message_ids) AS message_id WHERE id = message_id

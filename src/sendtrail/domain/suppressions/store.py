@@ -140,6 +140,25 @@ def own_suppressions(db: Database, asked: Collection[Addressee]) -> set[Addresse
     return set(db.execute(query, [list(column) for column in zip(*asked, strict=True)]))
 
 
+class Suppressed:
+    """Who is suppressed for many requests, each given as its mode, tenant and recipients."""
+
+    def __init__(
+        self, db: Database, requests: Sequence[tuple[str, str | None, Sequence[str]]]
+    ) -> None:
+        self._reasons = reasons_for(db, [address for *_, to in requests for address in to])
+        tests = {(a, tenant) for mode, tenant, to in requests if mode == "test" for a in to}
+        self._own = own_suppressions(db, [asked for asked in tests if asked[0] in self._reasons])
+
+    def among(self, mode: str, tenant: str | None, addresses: Sequence[str]) -> dict[str, str]:
+        """Return the reason for each that is."""
+        return {
+            address: self._reasons[address]
+            for address in addresses
+            if address in self._reasons and (mode == "live" or (address, tenant) in self._own)
+        }
+
+
 def find_suppression(db: Database, reach: Reach, address: str) -> Suppression | None:
     return next(iter(list(select_suppressions(db, 1, reach, address=address))), None)
 

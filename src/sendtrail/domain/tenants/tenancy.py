@@ -82,6 +82,12 @@ class Tenancy:
             if owned.since <= at and (owned.until is None or at < owned.until)
         }
 
+    def nearest_owners(self, domain: str, at: datetime) -> set[str]:
+        """For sending, a domain that nobody owns counts as its nearest parent that is owned."""
+        while domain and not self.owners([domain], at):
+            domain = domain.partition(".")[2]
+        return self.owners([domain], at)
+
 
 def _domains(event_type: str, data: Mapping[str, Any]) -> list[str]:
     if event_type.startswith(("domain.", "sendtrail.message.")):

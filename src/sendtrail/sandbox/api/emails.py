@@ -71,7 +71,7 @@ async def list_all(request: web.Request) -> web.Response:
 @routes.get("/emails/{id}")
 async def get(request: web.Request) -> web.Response:
     email = _email(request)
-    content = {name: email.request.get(name) for name in ("html", "text", "tags")}
+    content = {name: email.request.get(name) for name in ("html", "text", "tags", "topic_id")}
     return answer({"object": "email", **_summarise(email), **content})
 
 
