@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AlterConfigOpType,
@@ -15,7 +16,7 @@ from sendtrail.domain.tenants.acls import prefix_acls_by_hand
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.database import connect
 from sendtrail.infra.installation import read_installation
-from sendtrail.infra.kafka.cluster import Cluster
+from sendtrail.infra.kafka.cluster import Cluster, await_kafka
 from sendtrail.infra.kafka.topics import MAX_RECORD_BYTES, UNCLEAN_ELECTION, Topics
 from sendtrail.infra.migrations import migrate
 from sendtrail.infra.settings import Mode, Settings
@@ -46,6 +47,8 @@ def initialise(settings: Settings) -> Initialised:
     cluster, topics = Cluster(settings, timeout=15), Topics(settings)
     acls_to_make = _close_prefix(settings)
     made = cluster.require_topics(topics.fixed_specs())
+    for topic in made:
+        await_kafka(partial(cluster.is_serving, topic), f"find leaders for {topic}")
     for spec in topics.fixed_specs():
         if (limit := cluster.record_limit(spec.name)) and limit < MAX_RECORD_BYTES:
             raise SendtrailError(

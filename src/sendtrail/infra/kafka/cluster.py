@@ -165,6 +165,14 @@ class Cluster:
             raise SendtrailError(f"Kafka refuses to make {topic}: {reason}")
         return provision.made
 
+    def is_serving(self, topic: str) -> bool:
+        """A broker lists a new topic a moment before it leads its partitions."""
+        try:
+            self.state_of(topic)
+        except SendtrailError:
+            return False
+        return True
+
     def was_written_to(self, topic: str) -> bool:
         return topic in self.partition_counts() and any(self.state_of(topic).ends.values())
 
