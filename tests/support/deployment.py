@@ -244,9 +244,7 @@ class Deployment(Observer):
                 port = free_ports().gateway
                 environment |= {"SENDTRAIL_INSTANCE_ID": replica, "SENDTRAIL_OPS_PORT": str(port)}
                 self._urls[name] = f"http://127.0.0.1:{port}/metrics"
-            # The gateway's tests measure its memory, which a fork would add to.
-            command = launcher or (SENDTRAIL if service == "gateway" else [])
-            kind = Program if command else ForkedCommand
+            kind, command = (Program, launcher) if launcher else (ForkedCommand, [])
             self._supervisor.start(kind(name, [*command, "run", service], environment | variables))
         for name in names if wait else ():
             wait_for(partial(self.is_ready, name))
