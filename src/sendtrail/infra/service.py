@@ -26,6 +26,7 @@ OPS_PORT_OFFSETS = {
     "reconciler": 14,
     "sender": 15,
     "console": 16,
+    "pusher": 17,
 }
 WEBHOOK_PATH = "/webhooks/resend"
 SANDBOX_ENDPOINT_PATH = "/endpoint"

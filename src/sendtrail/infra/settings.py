@@ -6,6 +6,7 @@ import difflib
 import hashlib
 from collections.abc import Mapping
 from datetime import timedelta
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -28,6 +29,7 @@ WEBHOOK_SECRET = "RESEND_WEBHOOK_SECRET"
 API_KEY = "RESEND_API_KEY"
 API_URL = "RESEND_API_URL"
 _SHORTEST_KEY = 16
+_LOOPBACK = (IPv4Network("127.0.0.0/8"), IPv6Network("::1"))
 SENDER_PORT_OFFSET, CONSOLE_PORT_OFFSET, STAND_IN_PORT_OFFSET, PORTAL_PORT_OFFSET = 1, 2, 3, 4
 
 Mode = Literal["live", "sandbox"]
@@ -57,12 +59,17 @@ def _check_key(key: str) -> str:
     return key
 
 
+def _split_networks(text: str) -> list[IPv4Network | IPv6Network]:
+    return [ip_network(part) for part in text.replace(",", " ").split()]
+
+
 def _read_percentage(text: str) -> str | float:
     return float(text.removesuffix("%")) / 100 if text.endswith("%") else text
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], BeforeValidator(_split_networks)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Secrets = Annotated[tuple[SecretStr, ...], BeforeValidator(_split_secrets)]
 
@@ -108,6 +115,8 @@ class Settings(BaseModel):
     reconcile_patience: Duration = timedelta(seconds=30)
     archive_retention: Duration | None = None
     content_retention: Duration = timedelta(days=1)
+    push_attempt_retention: Duration = timedelta(days=7)
+    push_allowed_networks: Networks = ()
 
     gateway_host: str = "127.0.0.1"
     gateway_port: Port = 8700
@@ -175,6 +184,11 @@ class Settings(BaseModel):
     @property
     def calls_real_resend(self) -> bool:
         return self.mode == "live" and self.api_url.host == "api.resend.com"
+
+    @property
+    def push_networks(self) -> tuple[IPv4Network | IPv6Network, ...]:
+        """Where an endpoint may lie although the address is not public."""
+        return self.push_allowed_networks or (_LOOPBACK if self.mode == "sandbox" else ())
 
     @property
     def sender_api_port(self) -> int:

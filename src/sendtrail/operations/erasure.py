@@ -22,6 +22,7 @@ from sendtrail.domain.gaps.store import erase_recipient
 from sendtrail.domain.jobs.erasure import redact_job
 from sendtrail.domain.jobs.runner import Steps, Work
 from sendtrail.domain.jobs.store import Lease, Progress
+from sendtrail.domain.push import attempts, queue
 from sendtrail.domain.routing.rules import changing_rules
 from sendtrail.domain.sending import erasure as message_log
 from sendtrail.domain.sending import messages
@@ -121,6 +122,7 @@ class _Erasure:
         return [
             *(self._keep_out, self._messages, self._events, self._deliveries),
             *(self._contents, self._keys, self._activity, self._answers, self._jobs),
+            self._attempts,
             self._again_if_mail_was_leaving,
         ]
 
@@ -147,7 +149,9 @@ class _Erasure:
         after = msgspec.convert(self.at.after, Position | None)
         chosen = Filter(ALL_TENANTS, until=self.at.until, may_mention=self.address, after=after)
         found = retention.mentioning(self.db, chosen)
+        attempts.drop_responses(self.db, event_ids=found.event_ids)
         removed, redacted = retention.erase(self.db, self.address, found.event_ids)
+        queue.remove_erased(self.db, found.event_ids)
         self.counts.update(
             events_found=len(found.event_ids), events_removed=removed, events_redacted=redacted
         )
@@ -186,6 +190,11 @@ class _Erasure:
                     f"The address is erased everywhere but in the job {job_id}, which is still "
                     "running and needs it. Wait for that job to end, or cancel it."
                 )
+        return last
+
+    def _attempts(self) -> object:
+        found, last = attempts.RESPONSES.step(self.db, self.address, self.at.after)
+        attempts.drop_responses(self.db, ids=[attempt_id for attempt_id, _ in found])
         return last
 
     def _again_if_mail_was_leaving(self) -> None:

@@ -6,12 +6,28 @@ from collections.abc import Callable
 from sendtrail.domain.jobs import store
 from sendtrail.domain.jobs.runner import run_job
 from sendtrail.domain.jobs.store import Progress
-from sendtrail.operations import erasure, merging, recovery_jobs, replays, suppressions, unrouted
+from sendtrail.operations import (
+    endpoint_attempts,
+    erasure,
+    merging,
+    recovery_jobs,
+    replays,
+    suppressions,
+    unrouted,
+)
 from sendtrail.operations.caller import Context
 
 JOB_KINDS = {
     kind: work
-    for subject in (erasure, merging, recovery_jobs, replays, suppressions, unrouted)
+    for subject in (
+        endpoint_attempts,
+        erasure,
+        merging,
+        recovery_jobs,
+        replays,
+        suppressions,
+        unrouted,
+    )
     for kind, work in subject.JOBS.items()
 }
 

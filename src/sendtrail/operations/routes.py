@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from sendtrail.domain.push import endpoints, leases
 from sendtrail.domain.routing import routes
 from sendtrail.domain.routing.routes import Route
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
@@ -19,6 +20,7 @@ from sendtrail.infra.kafka.cluster import Cluster
 from sendtrail.infra.kafka.topics import Topics, topic_safe
 from sendtrail.infra.settings import Format
 from sendtrail.operations.caller import Context, no_such
+from sendtrail.operations.filters import tags_by_name, type_patterns
 from sendtrail.operations.operation import Request, change, query
 from sendtrail.operations.paging import Page, PageRequest
 from sendtrail.operations.tenant_lists import Name
@@ -50,11 +52,7 @@ class AddRoute(NewAccount):
     @field_validator("types")
     @classmethod
     def _are_types(cls, types: list[str]) -> list[str]:
-        patterns = [part.lower() for given in types for part in given.replace(",", " ").split()]
-        for pattern in patterns:
-            if "." not in pattern and "*" not in pattern:
-                raise ValueError(f"{pattern!r} is not a type, as in email.bounced or email.*")
-        return patterns
+        return type_patterns(types)
 
 
 class RemoveRoute(RouteName):
@@ -114,7 +112,8 @@ def count_route_data(context: Context, request: RouteName) -> TopicContents:
 @change("routes:write", "Add a route")
 def add_route(context: Context, request: AddRoute) -> RouteHandover:
     """Make a route with a topic and a Kafka account of its own, or give one a new filter."""
-    db, settings, name, tags = context.db, context.settings, request.name, _by_name(request.tags)
+    db, settings, name = context.db, context.settings, request.name
+    tags = tags_by_name(request.tags)
     topics, cluster = Topics(settings), Cluster(settings)
     topic = topics.of_route(name)
     with pausing_router(db):
@@ -160,7 +159,7 @@ def rotate_route(context: Context, request: NewAccount) -> RouteHandover:
 
 @change("routes:write", "Remove a route")
 def remove_route(context: Context, request: RemoveRoute) -> RouteRemoved:
-    """Stop feeding a route's topic, and cut off its account."""
+    """Stop feeding a route's topic, cut off its account and disable its endpoints."""
     db, settings = context.db, context.settings
     route = _find(db, request.name, removed=True)
     if route.account:
@@ -169,6 +168,9 @@ def remove_route(context: Context, request: RemoveRoute) -> RouteRemoved:
         if not routes.replace_account(db, route, None):
             raise handover.changed_meanwhile(f"the route {route.name}")
         routes.save(db, replace(route, removed=True))
+        had_endpoints = endpoints.disable_removed(db, route=route.name)
+    if had_endpoints:
+        leases.await_pushers(db)
     if request.delete_data:
         delete_topic(db, Cluster(settings), Topics(settings).of_route(route.name), route=route.name)
     return RouteRemoved(route.name, route.account, request.delete_data)
@@ -178,17 +180,6 @@ def _find(db: Database, name: str, *, removed: bool = False) -> Route:
     if (route := routes.all_routes(db).get(name)) and (removed or not route.removed):
         return route
     raise no_such("route", name)
-
-
-def _by_name(tags: list[str]) -> dict[str, list[str]]:
-    wanted: dict[str, list[str]] = {}
-    for tag in tags:
-        name, equals, value = (part.strip() for part in tag.partition("="))
-        if not (name and equals) or "," in value:
-            message = f"{tag!r} is not one tag, as in campaign=spring."
-            raise RefusedError("invalid_request", message, field="tags")
-        wanted.setdefault(name, []).append(value)
-    return wanted
 
 
 def _detail(context: Context, route: Route) -> RouteDetails:

@@ -12,6 +12,7 @@ from sendtrail.domain.access import portal
 from sendtrail.domain.access.keys import revoke_keys_of
 from sendtrail.domain.jobs import store as jobs
 from sendtrail.domain.journeys import store as journeys
+from sendtrail.domain.push import endpoints, leases
 from sendtrail.domain.routing import merges, replay_store
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
 from sendtrail.domain.sending.messages import cancel_of_removed_tenants
@@ -139,7 +140,10 @@ def remove_tenant(context: Context, request: RemoveTenant) -> TenantRemoved:
         tenants.disown(db, name, None, request.as_of)
         revoke_keys_of(db, name)
         portal.revoke(db, [name])
+        had_endpoints = endpoints.disable_removed(db, tenants=[name])
     canceled = cancel_of_removed_tenants(db)
+    if had_endpoints:
+        leases.await_pushers(db)
     if request.delete_data:
         _delete(context, [name], for_good=False)
     return TenantRemoved(name, tenant.account, request.delete_data, canceled)
@@ -167,6 +171,7 @@ def remove_tenants(context: Context, request: CountedTenants) -> TenantsRemoved:
         names = _counted(context, request, "unconfirmed")
         tenants.mark_removed(db, names, holding_places=not request.match)
         portal.revoke(db, names)
+        endpoints.disable_removed(db, tenants=names)
         if request.match:
             blocked_names.block(db, request.match)
     return TenantsRemoved(len(names), cancel_of_removed_tenants(db), request.match)

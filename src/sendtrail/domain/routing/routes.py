@@ -20,9 +20,15 @@ class Route:
     account: str | None = None  # its Kafka user, if we manage one
 
     def matches(self, event: Event) -> bool:
-        return all(event.tags.get(name) in values for name, values in self.tags.items()) and (
-            not self.types or any(fnmatchcase(event.type, pattern) for pattern in self.types)
-        )
+        return filter_matches(self.types, self.tags, event.type, event.tags)
+
+
+def filter_matches(
+    types: list[str], tags: dict[str, list[str]], event_type: str, event_tags: dict[str, str]
+) -> bool:
+    return all(event_tags.get(name) in values for name, values in tags.items()) and (
+        not types or any(fnmatchcase(event_type, pattern) for pattern in types)
+    )
 
 
 def all_routes(db: Database) -> dict[str, Route]:

@@ -1,0 +1,1 @@
+"""Posting a tenant's events to its own HTTPS endpoints."""
