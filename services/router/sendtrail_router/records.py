@@ -7,7 +7,7 @@ import msgspec
 from sendtrail.domain.events.formats import ENCODERS, REPLAY_HEADER
 from sendtrail.domain.events.model import Event
 from sendtrail.infra.kafka.raw import OWN_SOURCES, Headers, RawEvent
-from sendtrail.infra.kafka.topics import REASON_HEADER
+from sendtrail.infra.kafka.topics import REASON_HEADER, RESPACED_HEADER
 from sendtrail_router.destinations import Destination, Obstacle
 
 Result = Literal["routed", "copied", "dead"] | Obstacle
@@ -32,7 +32,13 @@ def event_record(event: Event, result: Result, to: Destination) -> Record:
     ]
     if event.raw.replayed:
         headers.append((REPLAY_HEADER, event.raw.replayed.replay_id))
+    if to.format == "json" and _loses_spacing(event.raw.body):
+        headers.append((RESPACED_HEADER, b"true"))
     return Record(result, to.topic, event.about, ENCODERS[to.format](event), headers)
+
+
+def _loses_spacing(body: bytes) -> bool:
+    return b"\n" in body or b"\r" in body or body != body.strip()
 
 
 def unrouted_record(event: Event, obstacle: Obstacle, to: Destination) -> Record:

@@ -12,7 +12,16 @@ from sendtrail.infra.memory import share_one_heap
 
 def run(
     service: Annotated[
-        Literal["gateway", "archiver", "router", "gap-monitor", "reconciler", "sender", "console"],
+        Literal[
+            "gateway",
+            "archiver",
+            "router",
+            "gap-monitor",
+            "reconciler",
+            "sender",
+            "pusher",
+            "console",
+        ],
         typer.Argument(),
     ],
 ) -> None:

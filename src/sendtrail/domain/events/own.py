@@ -12,6 +12,7 @@ from sendtrail.infra.kafka.raw import OwnSource
 MESSAGE_PREFIX = "sendtrail.message."
 OWN_TYPES = [
     *(MESSAGE_PREFIX + end for end in ("suppressed", "failed", "expired", "canceled", "unknown")),
+    *("sendtrail.endpoint.failing", "sendtrail.endpoint.disabled"),
 ]
 
 

@@ -70,11 +70,11 @@ def take(db: Database, pusher: str, ids: Collection[str]) -> dict[str, tuple[Pos
 
 
 def held_among(db: Database, pusher: str, ids: Collection[str]) -> set[str]:
-    """Return those that the pusher still holds. None is deleted before the transaction ends."""
+    """Return those that the pusher still holds. None is changed before the transaction ends."""
     query = """
         SELECT id FROM sendtrail.endpoints JOIN sendtrail.endpoint_progress ON endpoint_id = id
         WHERE id = ANY(%s) AND pusher = %s
-        FOR KEY SHARE OF endpoints FOR NO KEY UPDATE OF endpoint_progress
+        FOR SHARE OF endpoints FOR NO KEY UPDATE OF endpoint_progress
     """
     return {endpoint_id for (endpoint_id,) in db.execute(query, [list(ids), pusher])}
 

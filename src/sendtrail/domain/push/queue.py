@@ -76,8 +76,11 @@ def count_urgent(db: Database, endpoint_id: str) -> int:
 
 
 def retry_all(db: Database, endpoint_id: str) -> int:
-    """Make each event due, also those that are listed as failed. Return how many there are."""
-    query = f"UPDATE sendtrail.push_queue SET {_START_AFRESH} WHERE endpoint_id = %s"
+    """Make due each event that has failed, however often. Return how many there are."""
+    query = f"""
+        UPDATE sendtrail.push_queue SET {_START_AFRESH}
+        WHERE endpoint_id = %s AND last_error IS NOT NULL
+    """
     return db.execute(query, [endpoint_id]).rowcount
 
 

@@ -16,6 +16,7 @@ from sendtrail.infra.database import Database, database_time, fill_in_matching, 
 from sendtrail.infra.kafka.raw import Source
 
 PAGE_BYTES = 8 * 1024 * 1024
+REBUILD_PREFIX = "rpl_rebuild_"
 
 
 class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -58,7 +59,8 @@ class Archived(NamedTuple):
 
 
 def draft(db: Database, selection: Selection) -> Replay:
-    return Replay(f"rpl_{secrets.token_hex(8)}", selection, database_time(db))
+    prefix = REBUILD_PREFIX if selection.rebuild else "rpl_"
+    return Replay(prefix + secrets.token_hex(8), selection, database_time(db))
 
 
 def unfinished(

@@ -54,14 +54,17 @@ def find_topic(cluster: Cluster, name: str) -> Topic | None:
     return Topic(name, str(found.topic_id), len(found.partitions))
 
 
-def stable_ends(cluster: Cluster, partitions: Collection[PartitionId]) -> dict[PartitionId, int]:
-    """Return where the first open transaction begins, or else the end. A partition for which
-    Kafka gives no answer is left out."""
+def stable_ends(
+    cluster: Cluster, partitions: Collection[PartitionId], *, beyond_open: bool = False
+) -> dict[PartitionId, int]:
+    """Return where the first open transaction begins, or else the end. With `beyond_open` it is
+    always the end. A partition for which Kafka gives no answer is left out."""
+    level = IsolationLevel.READ_UNCOMMITTED if beyond_open else IsolationLevel.READ_COMMITTED
     latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
     with cluster.explaining():
         asked = cluster.admin.list_offsets(
             {TopicPartition(*partition): latest for partition in partitions},
-            isolation_level=IsolationLevel.READ_COMMITTED,
+            isolation_level=level,
             request_timeout=_TIMEOUT,
         )
         return {

@@ -11,6 +11,7 @@ from sendtrail.infra.settings import Settings
 # The largest body, with the capped fields that are derived from it.
 MAX_RECORD_BYTES = MAX_BODY_BYTES + 1024 * 1024
 REASON_HEADER = "reason"
+RESPACED_HEADER = "respaced"  # The JSON format has dropped spacing from the body.
 MOST_REPLICAS = 3
 # Lets a broker that lacks acknowledged events become the leader. On MSK it is on by default.
 UNCLEAN_ELECTION = "unclean.leader.election.enable"

@@ -1,0 +1,1 @@
+"""Posts each tenant's events to its endpoints."""
