@@ -1,6 +1,6 @@
 """Does mail go out and arrive, and is the account's standing at risk?"""
 
-from deploy.grafana.panels import board, chart, figure
+from deploy.grafana.panels import board, chart, figure, ranking
 from deploy.grafana.queries import gauge, rate, rise
 
 _COUNT = {None: "green", 1: "red"}
@@ -77,6 +77,35 @@ _OUTCOMES = [
             _standing("complained", "complaint_rate"),
         ),
     ]
+]
+
+_REPUTATION = [
+    [
+        ranking(
+            f"Tenants over the limit for {name}s",
+            "The worst first. `sendtrail reputation` ranks the other tenants too.",
+            gauge(f"tenant_{name}_rate", "tenant, window"),
+            empty="None",
+        )
+        for name in ("bounce", "complaint")
+    ],
+    [
+        chart(
+            "Offending tenants",
+            "Over the limit for bounces or complaints in the last hour or day.",
+            "short",
+            {"tenants": gauge("tenants_offending")},
+        ),
+        *(
+            chart(
+                f"Their {name} rates",
+                "A tenant has a line only while it is over the limit.",
+                "percentunit",
+                {"{{tenant}}, last {{window}}": gauge(f"tenant_{name}_rate", "tenant, window")},
+            )
+            for name in ("bounce", "complaint")
+        ),
+    ],
 ]
 
 _GAPS = [
@@ -156,5 +185,11 @@ _SENDING = [
 DASHBOARD = board(
     "deliverability",
     "24h",
-    {"The last day": _DAY, "Outcomes": _OUTCOMES, "Gaps": _GAPS, "Sending": _SENDING},
+    {
+        "The last day": _DAY,
+        "Reputation": _REPUTATION,
+        "Outcomes": _OUTCOMES,
+        "Gaps": _GAPS,
+        "Sending": _SENDING,
+    },
 )

@@ -80,6 +80,22 @@ def listing(title: str, about: str, query: str, *, empty: str) -> table.Panel:
     )
 
 
+def ranking(title: str, about: str, query: str, *, empty: str) -> table.Panel:
+    """The labels and the rate of each series, the highest rate first."""
+    [target] = _targets({title: query})
+    columns = {"excludeByName": {"Time": True}, "renameByName": {"Value": "rate"}}
+    return (
+        table.Panel()
+        .title(title)
+        .description(about)
+        .height(7)
+        .unit("percentunit")
+        .no_value(empty)
+        .with_target(target.expr(f"sort_desc({query})").instant().format(PromQueryFormat.TABLE))
+        .with_transformation(model.DataTransformerConfig("organize", options=columns))
+    )
+
+
 def board(name: str, since: str, sections: dict[str, list[list[Panel]]]) -> model.Dashboard:
     """Each section is a list of lines, and the panels of a line share its width."""
     others = dashboard.DashboardLink("Sendtrail").type(model.DashboardLinkType.DASHBOARDS)

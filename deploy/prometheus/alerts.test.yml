@@ -742,6 +742,55 @@ tests:
               summary: "A pause holds 7 messages."
               runbook: docs/runbook.md#sendtrailsendingpaused
 
+  - name: A tenant over a limit pages once for both windows and all replicas, but not for a moment
+    interval: 1m
+    input_series:
+      - series: sendtrail_tenant_bounce_rate{tenant="acme",window="hour",instance="a"}
+        values: 0.4x2 stale 0.4x6 stale
+      - series: sendtrail_tenant_bounce_rate{tenant="acme",window="day",instance="b"}
+        values: _x4 0.05x6 stale
+      - series: sendtrail_tenant_bounce_rate{tenant="globex",window="hour",instance="a"}
+        values: 0.1 0.1 stale
+      - series: sendtrail_tenant_complaint_rate{window="day",instance="a"}
+        values: 0.002x10
+    alert_rule_test:
+      - { eval_time: 4m, alertname: SendtrailTenantBounces }
+      - { eval_time: 4m, alertname: SendtrailTenantComplaints }
+      - eval_time: 6m
+        alertname: SendtrailTenantBounces
+        exp_alerts:
+          - exp_labels: { severity: page, tenant: acme }
+            exp_annotations:
+              summary: >-
+                40% of the emails of the tenant acme bounce.
+                To stop them, run: sendtrail dispatch pause --tenant acme
+              runbook: docs/runbook.md#sendtrailtenantbounces
+      - eval_time: 6m
+        alertname: SendtrailTenantComplaints
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: >-
+                0.2% of the emails without a tenant draw a complaint.
+                To stop them, run: sendtrail dispatch pause
+              runbook: docs/runbook.md#sendtrailtenantcomplaints
+      - { eval_time: 15m, alertname: SendtrailTenantBounces }
+
+  - name: Mail that a cap holds warns after a while
+    interval: 1m
+    input_series:
+      - series: sendtrail_sender_messages{state="hourly_cap",instance="a"}
+        values: 0x5 40x30
+    alert_rule_test:
+      - { eval_time: 15m, alertname: SendtrailHourlyCapReached }
+      - eval_time: 25m
+        alertname: SendtrailHourlyCapReached
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "An hourly cap holds 40 messages."
+              runbook: docs/runbook.md#sendtrailhourlycapreached
+
   - name: A failed message warns, and a suppressed one does not
     interval: 1m
     input_series:

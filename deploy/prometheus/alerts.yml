@@ -340,6 +340,14 @@ groups:
           summary: "A pause holds {{ $value }} messages."
           runbook: docs/runbook.md#sendtrailsendingpaused
 
+      - alert: SendtrailHourlyCapReached
+        expr: max(sendtrail_sender_messages{state="hourly_cap"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "An hourly cap holds {{ $value }} messages."
+          runbook: docs/runbook.md#sendtrailhourlycapreached
+
       - alert: SendtrailMessagesNotSent
         expr: sum(increase(sendtrail_sender_ended_total{state=~"failed|expired"}[1h])) > 0
         labels: { severity: warning }
@@ -349,6 +357,29 @@ groups:
 
   - name: sendtrail-deliverability
     rules:
+      # These series exist only while a tenant is over a limit. The range bridges a restart.
+      - alert: SendtrailTenantBounces
+        expr: max by (tenant) (last_over_time(sendtrail_tenant_bounce_rate[2m]))
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the emails
+            {{ with $labels.tenant }}of the tenant {{ . }}{{ else }}without a tenant{{ end }} bounce.
+            To stop them, run: sendtrail dispatch pause{{ with $labels.tenant }} --tenant {{ . }}{{ end }}
+          runbook: docs/runbook.md#sendtrailtenantbounces
+
+      - alert: SendtrailTenantComplaints
+        expr: max by (tenant) (last_over_time(sendtrail_tenant_complaint_rate[2m]))
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the emails
+            {{ with $labels.tenant }}of the tenant {{ . }}{{ else }}without a tenant{{ end }} draw a complaint.
+            To stop them, run: sendtrail dispatch pause{{ with $labels.tenant }} --tenant {{ . }}{{ end }}
+          runbook: docs/runbook.md#sendtrailtenantcomplaints
+
       - alert: SendtrailBounceRateHigh
         expr: |
           sum(increase(sendtrail_archiver_email_events_total{type="email.bounced"}[1d]))

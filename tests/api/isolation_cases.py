@@ -13,6 +13,13 @@ _JOURNEY = {
     "steps": [{"subject": "Hello", "text": "Hello"}],
 }
 _UNKNOWN = {"resolution": "failed"}
+_PAUSES = [
+    {},
+    {"journey": SHARED_JOURNEY},
+    {"journey": SHARED_JOURNEY, "tenant": "$tenant"},
+    {"journey": "$journey", "tenant": "$tenant"},
+    {"tag": "category=digest"},
+]
 
 CASES = {
     "list_tenants": [{}],
@@ -28,6 +35,8 @@ CASES = {
     "get_address_history": [{"address": "$address"}, {"address": SHARED_ADDRESS}],
     "search": [{"q": "$address"}, *({"q": f"${kind}"} for kind in ("email", "event", "message"))],
     "list_rates": [{}],
+    "list_reputation": [{}],
+    "get_reputation": [{"tenant": "$tenant"}],
     "get_counts": [{}],
     "read_tenant_feed": [{"name": "$tenant"}],
     "list_messages": [{}, {"to": SHARED_ADDRESS}],
@@ -61,8 +70,9 @@ CASES = {
     "create_key": [{"mode": "live"}, {"mode": "live", "scopes": ["admin"]}],
     "revoke_key": [{"id": "$key"}],
     "list_pauses": [{}],
-    "pause_dispatch": [{}, {"journey": SHARED_JOURNEY}],
-    "resume_dispatch": [{}, {"journey": SHARED_JOURNEY}],
+    "list_caps": [{}],
+    "pause_dispatch": _PAUSES,
+    "resume_dispatch": _PAUSES,
     "list_suppressions": [{}, {"search": "$suppressed"}],
     "count_suppressions": [{}, {"search": "$suppressed"}],
     "get_suppression": [{"address": "$suppressed"}],
@@ -110,6 +120,7 @@ PLAIN = {
         "reply_to",
         "senders",
     ),
+    *("tag", "window"),
     *("expires_after", "version"),
     *("layout", "sample", "locale", "locales", "html", "step", "variables"),
     *("created_since", "created_until", "search"),

@@ -99,6 +99,7 @@ def _fill_when_stopped(api, own):
     api.admin.put(f"/slos/{name}", json={"duration": "20m"}).raise_for_status()
     bound.put(f"/partials/{own['partial']}", json={"text": own["subject"]}).raise_for_status()
     bound.put(f"/tenants/{name}/sender", json={"from": f"a@{own['domain']}"}).raise_for_status()
+    api.admin.put(f"/caps/{name}", json={"emails_per_hour": 9}).raise_for_status()
     bound.post("/pauses", json={"tenant": name}).raise_for_status()
     bound.post("/pauses", json={"journey": own["journey"]}).raise_for_status()
     replay = bound.post("/replays", json={"since": "1d"}).raise_for_status()

@@ -84,6 +84,8 @@ class Scene:
             "journeys": "/journeys",
             "journey": "/journey?id=password-reset",
             "new-journey": "/journey",
+            "reputation": "/reputation",
+            "tenants-reputation": "/reputation/tenant?tenant=acme",
             "suppressions": "/suppressions",
             "tenants": "/tenants",
             "keys": "/keys",

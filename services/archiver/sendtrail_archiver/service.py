@@ -1,7 +1,7 @@
 from datetime import datetime
 
 from msgspec.structs import replace
-from prometheus_client import Counter
+from prometheus_client import REGISTRY, Counter
 
 from sendtrail.domain.archive import counts, retention, store
 from sendtrail.domain.events.model import Event, read_if_readable
@@ -12,6 +12,7 @@ from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.periodic import PeriodicTask
 from sendtrail.infra.running import run_stages
 from sendtrail.infra.settings import Settings
+from sendtrail_archiver.reputation import Offenders
 
 _FILL_LIMIT = 5000
 _RECORDS = Counter("sendtrail_archiver_records", "Raw records, by what became of them.", ["result"])
@@ -36,6 +37,8 @@ class Archiver(Stage):
         self._prune_activity = PeriodicTask(retention.prune_activity, 600)
         self._default_tenant = DefaultTenantSetting(settings.default_tenant)
         self._restart_merges = PeriodicTask(merges.restart_for_late_events, 5)
+        self.offenders = Offenders(settings)
+        self._judge_tenants = PeriodicTask(self.offenders.measure, 15)
 
     def start(self, db: Database) -> None:
         self._default_tenant.store(db)
@@ -71,10 +74,13 @@ class Archiver(Stage):
         self._restart_merges(db)
         self._fold_counts(db)
         self._prune_counts(db)
+        self._judge_tenants(db)
         if self._retention:
             retention.prune(db, watermark, self._retention)
             self._prune_activity(db, watermark, self._retention)
 
 
 def run(settings: Settings) -> None:
-    run_stages(settings, Archiver(settings))
+    archiver = Archiver(settings)
+    REGISTRY.register(archiver.offenders)
+    run_stages(settings, archiver)

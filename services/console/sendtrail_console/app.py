@@ -18,6 +18,7 @@ from sendtrail_console.pages import (
     messages,
     overview,
     replay,
+    reputation,
     search,
     suppressions,
     tenants,
@@ -27,7 +28,7 @@ from sendtrail_console.site import Site
 
 _SECTIONS = (
     *(overview, search, gaps, unrouted, replay, messages),
-    *(journeys, suppressions, tenants, keys, activity_pages),
+    *(journeys, reputation, suppressions, tenants, keys, activity_pages),
 )
 VIEWS = {route: view for section in _SECTIONS for route, view in section.routes.views.items()}
 _THREADS = 4

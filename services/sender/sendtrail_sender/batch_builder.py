@@ -10,6 +10,7 @@ import msgspec
 from sendtrail.domain.events.tags import KEY_TAG
 from sendtrail.domain.sending import (
     batches,
+    caps,
     holds,
     messages,
     metrics,
@@ -30,15 +31,9 @@ _REPEATABLE_FOR = timedelta(hours=23)
 
 # A step whose turn has come gives it to an earlier one that is still queued.
 _CANDIDATES = f"""
-    WITH RECURSIVE paused_tenants (name) AS (
-        SELECT name COLLATE "C" FROM sendtrail.pauses WHERE scope = 'tenant'
-        UNION SELECT tenant FROM sendtrail.merges JOIN paused_tenants ON target = name)
     SELECT offered.id, message.id, expires_at, coalesce(batch_limit, {MOST_EMAILS}),
         octet_length(email), attachment_bytes IS NOT NULL, {obstacles.ENDING},
-        CASE WHEN owner = ANY(ARRAY(SELECT name FROM paused_tenants))
-               OR EXISTS (SELECT FROM sendtrail.pauses
-                          WHERE (scope, name) IN (('all', ''), ('journey', journey_id)))
-                 THEN '{holds.PAUSED}'
+        CASE WHEN {obstacles.IS_PAUSED} THEN '{holds.PAUSED}'
              WHEN NOT (SELECT can_send FROM sendtrail.sending_domains WHERE name = domain)
                  THEN '{holds.UNVERIFIED}'
              WHEN earlier.state = 'held' THEN earlier.reason
@@ -132,6 +127,8 @@ class BatchBuilder:
                 set_aside[obstacle][candidate.id] = candidate.queue
             else:
                 ready.setdefault(candidate.id, candidate)
+        for message_id in caps.over_cap(db, list(ready)):
+            set_aside["held", caps.CAPPED][message_id] = ready.pop(message_id).queue
         for (state, reason), queues in set_aside.items():
             metrics.count_moved(state, messages.move(db, list(queues), ["queued"], state, reason))
             self._turns.charge(queues.values())

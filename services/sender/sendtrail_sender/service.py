@@ -7,7 +7,8 @@ import prometheus_client
 import structlog
 
 from sendtrail.domain.events.outbox import Relay
-from sendtrail.domain.sending import batches, holds, messages, metrics
+from sendtrail.domain.reputation.auto_pause import AutoPause
+from sendtrail.domain.sending import batches, caps, holds, messages, metrics
 from sendtrail.domain.sending.backlog import COUNTED, read_backlog
 from sendtrail.domain.sending.endings import Endings
 from sendtrail.domain.sending.retention import Retention
@@ -32,6 +33,7 @@ class _Upkeep:
         self._db = db
         self._settings = settings
         self._forget = Retention(settings)
+        self._release_capped = PeriodicTask(caps.release)
         self._measure = PeriodicTask(self._set_gauges)
 
     def turn(self) -> float:
@@ -39,6 +41,7 @@ class _Upkeep:
             log.error("messages_unknown", count=unknown)
         metrics.count_moved("expired", messages.expire(self._db))
         self._forget(self._db)
+        self._release_capped(self._db)
         self._measure()
         return 1
 
@@ -68,6 +71,8 @@ def run(settings: Settings) -> None:
         DatabaseLoop(settings, stop, partial(Relay, settings=settings, outbox=Endings())),
         BatchLoop(Feedback(settings), settings),
     ]
+    if settings.auto_pause:
+        loops.append(DatabaseLoop(settings, stop, partial(AutoPause, settings=settings)))
     if settings.can_call_resend:
         loops.append(
             DatabaseLoop(settings, stop, partial(ListReader, settings=settings, signals=signals))

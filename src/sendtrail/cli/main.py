@@ -28,6 +28,7 @@ COMMANDS = {
     "events": "Look into the archive.",
     "gaps": "Emails whose events are missing.",
     "rates": "Show delivery, bounce and complaint rates.",
+    "reputation": "Rank tenants by bounces and complaints.",
     "tenants": "Tenants, their topics and their accounts.",
     "routes": "Named routes: a filter that feeds a topic of its own.",
     "unrouted": "Events that reached no tenant.",

@@ -3,14 +3,17 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from sendtrail.cli.calling import calling
 from sendtrail.cli.dispatch import describe_pauses
 from sendtrail.cli.options import Json
 from sendtrail.cli.output import plain, print_columns, print_json, print_table
+from sendtrail.cli.reputation import print_ranking
 from sendtrail.domain.health.checks import check_disks
 from sendtrail.domain.health.findings import Finding, worst_first
+from sendtrail.domain.reputation.standings import Standing
 from sendtrail.domain.sending.holds import Pause
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.environment import load_settings, stack_hint
@@ -105,6 +108,9 @@ def _print_for_people(report: dict[str, Any]) -> None:
         print("", *_describe_completeness(**completeness), sep="\n")
     if sending := report.get("sending"):
         _print_backlog(sending)
+    if ranking := report.get("reputation"):
+        print()
+        print_ranking(msgspec.convert(ranking, list[Standing]))
     for table in filter(None, map(report.get, ["consumers", "processes"])):
         print()
         print_table(table, list(table[0]))

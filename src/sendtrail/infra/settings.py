@@ -71,6 +71,7 @@ Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], BeforeValidator(_split_networks)]
 Port = Annotated[int, Field(ge=1, le=65535)]
+Share = Annotated[float, BeforeValidator(_read_percentage)]
 Secrets = Annotated[tuple[SecretStr, ...], BeforeValidator(_split_secrets)]
 
 
@@ -110,13 +111,21 @@ class Settings(BaseModel):
     watermark_interval: Duration = Field(timedelta(seconds=1), le=timedelta(seconds=10))
 
     resend_rate: float = Field(10, ge=1, le=100_000)
-    reconcile_share: Annotated[float, BeforeValidator(_read_percentage)] = Field(0.3, ge=0.01, le=1)
+    reconcile_share: Share = Field(0.3, ge=0.01, le=1)
     reconcile_interval: Duration = timedelta(minutes=5)
     reconcile_patience: Duration = timedelta(seconds=30)
     archive_retention: Duration | None = None
     content_retention: Duration = timedelta(days=1)
     push_attempt_retention: Duration = timedelta(days=7)
     push_allowed_networks: Networks = ()
+
+    bounce_limit: Share = Field(0.04, gt=0, lt=1)
+    complaint_limit: Share = Field(0.0008, gt=0, lt=1)
+    reputation_min_emails: int = Field(100, ge=1)
+    auto_pause: bool = False
+    auto_pause_tags: Annotated[
+        tuple[str, ...], BeforeValidator(lambda text: text.replace(",", " ").split())
+    ] = ()
 
     gateway_host: str = "127.0.0.1"
     gateway_port: Port = 8700

@@ -10,6 +10,7 @@ from sendtrail.domain.health.checks import assess, check_gaps
 from sendtrail.domain.health.findings import Finding
 from sendtrail.domain.health.status import ConsumerStatus, read_consumers
 from sendtrail.domain.recovery.completeness import Completeness
+from sendtrail.domain.reputation.standings import Standing
 from sendtrail.domain.sending.backlog import Backlog
 from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.errors import SendtrailError
@@ -39,6 +40,7 @@ class Status:
     gaps: dict[str, int]
     completeness: Completeness | None = None
     sending: Backlog | None = None
+    reputation: list[Standing] = field(default_factory=list)  # the five worst tenants
     damage: str | None = None
     health: list[Finding]  # the worst first
 
@@ -76,6 +78,7 @@ def get_status(context: Context, request: GetStatus) -> Status:
         gaps=health.gaps,
         completeness=health.completeness,
         sending=health.sending,
+        reputation=health.ranking[:5],
         damage=read_halt_reason(db),
         health=findings,
     )

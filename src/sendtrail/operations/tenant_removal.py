@@ -15,6 +15,7 @@ from sendtrail.domain.journeys import store as journeys
 from sendtrail.domain.push import endpoints, leases
 from sendtrail.domain.routing import merges, replay_store
 from sendtrail.domain.routing.rules import changing_rules, pausing_router
+from sendtrail.domain.sending.holds import delete_pauses_of
 from sendtrail.domain.sending.messages import cancel_of_removed_tenants
 from sendtrail.domain.tenants import blocked_names, lag
 from sendtrail.domain.tenants import store as tenants
@@ -263,6 +264,7 @@ def _delete(context: Context, names: Sequence[str], *, for_good: bool) -> Tenant
                     merges.end(db, name)
                 tenants.delete(db, gone)
                 journeys.delete_data_of(db, gone)
+                delete_pauses_of(db, gone)
         deleted += part
     return TenantsDeleted(len(deleted), deleted[:_EXAMPLES])
 

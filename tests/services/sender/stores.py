@@ -23,7 +23,7 @@ from tests.support.webhooks import raw_event
 FINGERPRINT = bytes(range(32))
 _TABLES = (
     "outgoing sends batches pauses stoppage suppressions sending_domains domains tenants journeys "
-    "sender_seen archive restore merges"
+    "sender_seen archive restore merges resumptions counts new_counts"
 )
 
 

@@ -44,4 +44,5 @@ def resume(context: RequestContext) -> Redirect:
 
 def _target(context: RequestContext) -> dispatch.PauseTarget:
     scope = context.text("scope") or "all"
-    return dispatch.PauseTarget.parse({} if scope == "all" else {scope: context.text("name") or ""})
+    named = {"tenant": context.text("of_tenant"), scope: context.text("name") or ""}
+    return dispatch.PauseTarget.parse({} if scope == "all" else named)

@@ -1,5 +1,5 @@
 from sendtrail.api.endpoint import Endpoint
-from sendtrail.operations import erasure, events, history, rates, search, timeline
+from sendtrail.operations import erasure, events, history, rates, reputation, search, timeline
 
 ENDPOINTS = [
     Endpoint("GET", "/events", events.list_events),
@@ -11,6 +11,8 @@ ENDPOINTS = [
     Endpoint("GET", "/addresses/{address}", history.get_address_history),
     Endpoint("GET", "/search", search.search),
     Endpoint("GET", "/rates", rates.list_rates),
+    Endpoint("GET", "/reputation", reputation.list_reputation),
+    Endpoint("GET", "/reputation/{tenant}", reputation.get_reputation),
     Endpoint("GET", "/counts", rates.get_counts),
     Endpoint("POST", "/erasures", erasure.start_erasure, 202),
     Endpoint("POST", "/erasures/count", erasure.count_erasure),

@@ -1,5 +1,5 @@
 from sendtrail.api.endpoint import Endpoint
-from sendtrail.operations import dispatch, keys, messages, suppressions
+from sendtrail.operations import caps, dispatch, keys, messages, suppressions
 
 ENDPOINTS = [
     Endpoint("GET", "/messages", messages.list_messages),
@@ -16,6 +16,9 @@ ENDPOINTS = [
     Endpoint("GET", "/pauses", dispatch.list_pauses),
     Endpoint("POST", "/pauses", dispatch.pause_dispatch, repeatable=True),
     Endpoint("DELETE", "/pauses", dispatch.resume_dispatch),
+    Endpoint("GET", "/caps", caps.list_caps),
+    Endpoint("PUT", "/caps/{tenant}", caps.set_cap),
+    Endpoint("DELETE", "/caps/{tenant}", caps.remove_cap),
     Endpoint("GET", "/suppressions", suppressions.list_suppressions),
     Endpoint("GET", "/suppressions/count", suppressions.count_suppressions),
     Endpoint("POST", "/suppressions/import", suppressions.import_suppressions, 202),

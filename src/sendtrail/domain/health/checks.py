@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from sendtrail.domain.gaps import store as gap_store
 from sendtrail.domain.health.findings import Finding, Result, worst_first
 from sendtrail.domain.health.jobs import check_jobs
+from sendtrail.domain.health.reputation import check_reputation
 from sendtrail.domain.health.services import CONSUMERS, PIPELINE
 from sendtrail.domain.health.webhook import (
     check_gateway,
@@ -20,9 +21,10 @@ from sendtrail.domain.health.webhook import (
 from sendtrail.domain.recovery.completeness import Completeness, read_completeness
 from sendtrail.domain.recovery.probing import read_probe
 from sendtrail.domain.recovery.webhook_check import read_webhook_check
+from sendtrail.domain.reputation.standings import Standing, read_ranking
 from sendtrail.domain.routing import unrouted_events as unrouted_events
 from sendtrail.domain.sending.backlog import Backlog, read_backlog
-from sendtrail.domain.tenants.reach import Reach
+from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach
 from sendtrail.infra.consuming.positions import is_stale, read_halt_reason, read_watermark
 from sendtrail.infra.database import Database, transaction
 from sendtrail.infra.disks import STORES, Disk, measure_disks
@@ -58,6 +60,7 @@ class Health:
     completeness: Completeness
     sending: Backlog
     gaps: dict[str, int]
+    ranking: list[Standing]
 
 
 def assess(db: Database, settings: Settings, reach: Reach) -> Health:
@@ -67,6 +70,7 @@ def assess(db: Database, settings: Settings, reach: Reach) -> Health:
         gap_store.count_gaps(db, gap_store.Filter(reach)),
         last_arrival(db),
     )
+    ranking = read_ranking(db, settings, ALL_TENANTS)
     findings = [
         *_consumers(db, settings),
         *_webhook(db, settings),
@@ -76,10 +80,11 @@ def assess(db: Database, settings: Settings, reach: Reach) -> Health:
         *_or_ok(_recovery(completeness), "recovery", _none_missing(completeness)),
         *check_gaps(db, gaps, cure=command("gaps", "list", data_dir=settings.data_dir)),
         *_or_ok(_sending(backlog), "sending", "No mail is held or late."),
+        *check_reputation(db, settings, ranking),
         *_or_ok(check_jobs(db, settings), "jobs", "No job is stuck."),
         *check_disks(settings),
     ]
-    return Health(worst_first(findings), completeness, backlog, gaps)
+    return Health(worst_first(findings), completeness, backlog, gaps, ranking)
 
 
 def check_disks(settings: Settings) -> Iterator[Finding]:
@@ -217,6 +222,9 @@ def _sending(backlog: Backlog) -> Iterator[Finding]:
     if count := backlog.domain_not_verified:
         detail = f"Messages held for an unverified domain: {count:,}."
         yield finding("failed", detail, "DomainUnverified")
+    if count := backlog.hourly_cap:
+        detail = f"Messages held by their tenant's hourly cap: {count:,}."
+        yield finding("warning", detail, "HourlyCapReached")
     if backlog.pauses:
         detail = f"Dispatch is paused, and holds {backlog.paused:,}."
         yield finding("warning", detail, "SendingPaused")

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sendtrail.domain.sending import holds, messages
+from sendtrail.domain.sending import caps, holds, messages
 from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.infra.database import Database, transaction
 
-COUNTED = ("due", holds.PAUSED, holds.UNVERIFIED, "sending", "unknown")
+COUNTED = ("due", holds.PAUSED, holds.UNVERIFIED, caps.CAPPED, "sending", "unknown")
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Backlog:
     due: int
     paused: int
     domain_not_verified: int
+    hourly_cap: int
     sending: int
     unknown: int
     longest_wait: timedelta

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sendtrail.domain.access.keys import digest_of
-from sendtrail.domain.sending import messages
+from sendtrail.domain.sending import caps, messages
 from sendtrail.infra.backoff import Backoff
 from sendtrail.infra.database import Database
 from sendtrail.infra.settings import Settings
@@ -52,6 +52,7 @@ def freeze(
     body = ",".join(emails.values())
     batch = Batch(str(uuid.uuid4()), list(emails), (body if is_upload else f"[{body}]").encode())
     messages.move(db, batch.message_ids, ["queued"], "sending")
+    caps.charge(db, batch.id, batch.message_ids)
     db.execute(
         f"""
         INSERT INTO sendtrail.batches (id, message_ids, body, next_try_at, deadline, credential)
@@ -94,7 +95,9 @@ def remove(db: Database, batch: Batch) -> None:
 def dissolve(db: Database, batch: Batch) -> bool:
     """Remove a refused batch, unless another try of it may have got through."""
     query = "DELETE FROM sendtrail.batches WHERE id = %s AND tries = 1"
-    return db.execute(query, [batch.id]).rowcount > 0
+    if dissolved := db.execute(query, [batch.id]).rowcount > 0:
+        caps.refund(db, batch.id)
+    return dissolved
 
 
 def retry_later(db: Database, batch: Batch) -> None:

@@ -13,7 +13,9 @@ _MOST_BYTES = 8 * 2**20  # of emails read at once, unless the first alone has mo
 _LONGEST_TEXT = 2000
 _OLDEST = f"""
     SELECT * FROM (
-        SELECT ending.*, tenant, journey_id, step, recipient, domain, created_at, email,
+        SELECT ending.*, tenant, step, domain, created_at, email,
+            recipient || other_recipients AS recipients,
+            (SELECT id FROM sendtrail.journeys WHERE id = journey_id) AS journey_id,
             sum(octet_length(email)) OVER (
                 ORDER BY ending.ended_at ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW
             ) AS read_before
@@ -42,11 +44,11 @@ def _event(row: Row) -> OwnEvent:
         "state": state,
         "reason": _cut(row["reason"]),
         "created_at": spell_time(row["created_at"]),
-        "journey_id": row["journey_id"] or None,
+        "journey_id": row["journey_id"],
         "step": row["step"],
         "domain": row["domain"],
         "from": envelope.sender,
-        "to": envelope.recipients or [row["recipient"]],
+        "to": envelope.recipients or row["recipients"],
         "subject": _cut(envelope.subject),
         "tags": envelope.tags | {MESSAGE_TAG: message_id},
     }

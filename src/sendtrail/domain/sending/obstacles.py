@@ -24,6 +24,17 @@ ENDING = f"""
               (SELECT ARRAY['suppressed', reason] FROM sendtrail.suppressions
                WHERE address = (SELECT sendtrail.suppression_key(recipient)) AND reason <> '') END
 """
+# For a row of MESSAGES. A tenant's pause also holds the mail of the names merged into it.
+IS_PAUSED = """
+    EXISTS (
+        WITH RECURSIVE paused (scope, name, whose) AS (
+            SELECT scope, name, CASE scope WHEN 'tenant' THEN name ELSE tenant END COLLATE "C"
+            FROM sendtrail.pauses
+            UNION SELECT scope, name, tenant FROM sendtrail.merges JOIN paused ON target = whose)
+        SELECT FROM paused WHERE whose IN ('', owner)
+            AND CASE scope WHEN 'journey' THEN name = journey_id
+                           WHEN 'tag' THEN name = ANY(tags) ELSE true END)
+"""
 
 
 def earlier_step_of(message_id: str) -> str:

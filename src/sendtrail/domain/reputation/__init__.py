@@ -1,0 +1,1 @@
+"""How each tenant's mail bounces and draws complaints, and which mail is the cause."""
