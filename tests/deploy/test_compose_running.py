@@ -39,6 +39,7 @@ def compose(tmp_path_factory, resend):
         "SENDTRAIL_GAP_SLO": "1s",
         "SENDTRAIL_RECONCILE_INTERVAL": "1s",
         "SENDTRAIL_RECONCILE_PATIENCE": "1s",
+        "SENDTRAIL_REPUTATION_MIN_EMAILS": "10",
         "SENDTRAIL_RESEND_RATE": "1000",
     }
     secrets = {"RESEND_WEBHOOK_SECRET": SECRET, "RESEND_API_KEY": KEY}
@@ -133,6 +134,9 @@ def test_every_panel_has_data_and_an_alert_reaches_alertmanager(compose, resend)
     resend.emails(3)
     resend.play("sent", "bounced")
     resend.play("sent")
+    # Only an offender has series of its own.
+    for number, outcome in enumerate([["bounced"]] * 10 + [["delivered", "complained"]] * 3):
+        resend.play("sent", *outcome, email=resend.new_email("spam", [f"{number}@mail.example"]))
     try:
         wait_for(lambda: not without_data())
     finally:
