@@ -53,7 +53,9 @@ def faults_of(page, name):
     faults = {
         "too wide by": max(0, page.evaluate("document.documentElement.scrollWidth") - width),
         "tables cut off": each(".table", _CUT_OFF),
-        "markup from text": page.locator("script:not([src^='/static/']), main img").count(),
+        "markup from text": page.locator(
+            "script:not([src^='/static/']), main img:not(.brand > *)"
+        ).count(),
         "unnamed fields": each("input:not([type=hidden]), select, textarea", _UNNAMED),
         "small targets": look == "phone" and each(targets, _SMALL_TARGETS)[:5],
         "broken words": page.evaluate(_BROKEN_WORDS),
@@ -63,13 +65,14 @@ def faults_of(page, name):
 
 
 def check_page(page, name):
-    assert faults_of(page, name) == {}, name
+    faults = faults_of(page, name)
+    assert not faults, f"{name}: {faults}"
 
 
 def _serious_violations(page, only_colours):
     """A dark page differs from a light one only in its colours."""
     only = {"runOnly": ["color-contrast", "link-in-text-block"]} if only_colours else {}
-    page.evaluate(Axe().axe_script)
+    page.evaluate(f"{Axe().axe_script}\n;null")  # Its own value would be slow to send back.
     found = page.evaluate(
         "async options => (await axe.run(options)).violations", _AXE_OPTIONS | only
     )

@@ -89,6 +89,7 @@ class Scene:
             "suppressions": "/suppressions",
             "tenants": "/tenants",
             "keys": "/keys",
+            "people": "/people",
             "activity": "/activity",
         }
 

@@ -98,6 +98,9 @@ class Site(ABC):
     def describe_failure(self, cause: str) -> str:
         """Say as much of a server's failure as this site's visitors may know."""
 
+    def sign_out(self, context: RequestContext, session: str) -> None:
+        self.close_session(context.db, session)
+
     def keep_time_zone(self, context: RequestContext, zone: str) -> None:  # noqa: B027
         """Keep the choice for the person's other browsers, if this site knows people."""
 
@@ -152,7 +155,7 @@ class Site(ABC):
         ):
             return responder.page(problem(403, _NOT_YOURS, context.fields))
         if request.path == "/sign-out":
-            self.close_session(db, self.session_of(request))
+            self.sign_out(context, self.session_of(request))
             self.set_cookie(response := redirect("/"), "", "", timedelta())
             return response
         if request.path == "/time-zone":

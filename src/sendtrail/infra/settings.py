@@ -63,6 +63,20 @@ def _split_networks(text: str) -> list[IPv4Network | IPv6Network]:
     return [ip_network(part) for part in text.replace(",", " ").split()]
 
 
+def _check_issuer(url: HttpUrl) -> HttpUrl:
+    if url.scheme != "https" and url.host not in ("localhost", "127.0.0.1", "[::1]"):
+        raise ValueError("it must begin with https://, unless it is on this machine")
+    return url
+
+
+def _with_openid(scopes: str) -> str:
+    return " ".join(dict.fromkeys(["openid", *scopes.replace(",", " ").split()]))
+
+
+def _split_groups(text: str) -> list[str]:
+    return [group for group in map(str.strip, text.split(",")) if group]
+
+
 def _read_percentage(text: str) -> str | float:
     return float(text.removesuffix("%")) / 100 if text.endswith("%") else text
 
@@ -70,6 +84,9 @@ def _read_percentage(text: str) -> str | float:
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], BeforeValidator(_split_networks)]
+
+
+Groups = Annotated[tuple[str, ...], BeforeValidator(_split_groups)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Share = Annotated[float, BeforeValidator(_read_percentage)]
 Secrets = Annotated[tuple[SecretStr, ...], BeforeValidator(_split_secrets)]
@@ -135,6 +152,13 @@ class Settings(BaseModel):
     console_host: str = "127.0.0.1"
     console_port: Port | None = None
     console_url: HttpUrl | None = None
+    oidc_issuer: Annotated[HttpUrl, AfterValidator(_check_issuer)] | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_admin_groups: Groups = ()
+    oidc_viewer_groups: Groups = ()
+    oidc_groups_claim: str = "groups"
+    oidc_scopes: Annotated[str, AfterValidator(_with_openid)] | None = None
     portal_host: str = "127.0.0.1"
     portal_port: Port | None = None
     portal_url: HttpUrl | None = None

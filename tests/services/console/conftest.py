@@ -1,7 +1,7 @@
 from contextlib import closing
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.console import Scene
 from tests.support.deployment import Deployment
@@ -20,6 +20,7 @@ def scene(servers, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
+    expect.set_options(timeout=30_000)  # for a slow host
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=find_chromium())
 

@@ -59,6 +59,12 @@ on("click", "button[commandfor]", (button, event) => {
   else dialog.showModal();
 });
 
+// A click beside a dialog leaves the focus where it is.
+on("mousedown", "dialog:modal", (dialog, event) => {
+  const { left, right, top, bottom } = dialog.getBoundingClientRect();
+  if (event.x < left || event.x > right || event.y < top || event.y > bottom) event.preventDefault();
+});
+
 // A modal dialog lets Tab go on to the browser's own controls.
 document.addEventListener("keydown", (event) => {
   const dialog = event.key === "Tab" && document.querySelector("dialog:modal");

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
+from sendtrail.domain.access import activity
 from sendtrail.domain.access.keys import digest_of
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database
@@ -13,6 +14,8 @@ from sendtrail.infra.settings import Settings
 
 Role = Literal["admin", "viewer"]
 LIFETIMES = {"link": timedelta(hours=24), "session": timedelta(days=30)}
+# Short, since a person's groups are read only when they sign in.
+OIDC_SESSION_LIFETIME = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,13 @@ class SignIn(Person):
 
 def issue_link(db: Database, settings: Settings, name: str, role: Role) -> str:
     if not (name == name.strip() and 0 < len(name) <= 100 and name.isprintable()):
-        raise RefusedError("invalid_request", "A name is 1 to 100 printable characters.")
+        message = "A name is 1 to 100 printable characters."
+        raise RefusedError("invalid_request", message, field="name")
     with db.transaction():
+        query = "SELECT FROM sendtrail.sign_ins WHERE name = %s AND subject IS NOT NULL"
+        if db.execute(query, [name]).rowcount:
+            message = f"{name} signs in through OpenID Connect, whose groups decide the role."
+            raise RefusedError("conflict", message, field="name")
         changed = db.execute(
             """
             INSERT INTO sendtrail.sign_ins AS known (name, role) VALUES (%s, %s)
@@ -45,7 +53,7 @@ def issue_link(db: Database, settings: Settings, name: str, role: Role) -> str:
             [name, role],
         )
         if changed.rowcount:  # A link or session is good only for the role that it was made for.
-            db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE name = %s", [name])
+            end_links_and_sessions(db, name)
         return f"{console_url(settings)}/sign-in?token={_issue(db, 'link', name)}"
 
 
@@ -59,12 +67,41 @@ def open_session(db: Database, link_token: str) -> str | None:
         return _issue(db, "session", person.name) if _holder(db, "link", link_token) else None
 
 
+def open_oidc_session(db: Database, subject: str, name: str, role: Role) -> str:
+    """A subject keeps its first name. It never takes over another person's."""
+    with db.transaction():
+        for candidate in (name, f"{name} ({digest_of(subject).hex()[:6]})"):
+            query = """
+                INSERT INTO sendtrail.sign_ins (name, role, subject) VALUES (%s, %s, %s)
+                ON CONFLICT DO NOTHING
+            """
+            db.execute(query, [candidate, role, subject])
+        query = """
+            SELECT name, role, last_used_at IS NULL FROM sendtrail.sign_ins
+            WHERE subject = %s FOR UPDATE
+        """
+        if not (known := db.execute(query, [subject]).fetchone()):
+            raise RefusedError("conflict", f"Another person has the name {name}. Ask an admin.")
+        name, earlier_role, is_new = known
+        query = "UPDATE sendtrail.sign_ins SET role = %s, last_used_at = now() WHERE name = %s"
+        db.execute(query, [role, name])
+        if is_new or role != earlier_role:
+            end_links_and_sessions(db, name)
+            entry = activity.begin(db, name, "Get a role from the provider")
+            activity.conclude(db, entry, f"Their groups give {name} the role {role}.")
+        return _issue(db, "session", name, OIDC_SESSION_LIFETIME)
+
+
 def signed_in(db: Database, session: str) -> Person | None:
     return _holder(db, "session", session)
 
 
 def close_session(db: Database, session: str) -> None:
     db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE digest = %s", [digest_of(session)])
+
+
+def end_links_and_sessions(db: Database, name: str) -> None:
+    db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE name = %s", [name])
 
 
 def set_time_zone(db: Database, name: str, zone: str) -> None:
@@ -86,11 +123,15 @@ def revoke(db: Database, name: str) -> bool:
     return db.execute("DELETE FROM sendtrail.sign_ins WHERE name = %s", [name]).rowcount > 0
 
 
-def _issue(db: Database, kind: str, name: str) -> str:
+def revoke_subject(db: Database, subject: str) -> None:
+    db.execute("DELETE FROM sendtrail.sign_ins WHERE subject = %s", [subject])
+
+
+def _issue(db: Database, kind: str, name: str, lifetime: timedelta | None = None) -> str:
     token = secrets.token_urlsafe(32)
     db.execute("DELETE FROM sendtrail.sign_in_tokens WHERE expires_at < now()")
     query = "INSERT INTO sendtrail.sign_in_tokens VALUES (%s, %s, %s, now() + %s)"
-    db.execute(query, [digest_of(token), kind, name, LIFETIMES[kind]])
+    db.execute(query, [digest_of(token), kind, name, lifetime or LIFETIMES[kind]])
     return token
 
 
