@@ -8,7 +8,9 @@ from sendtrail.domain.access import activity
 from sendtrail.domain.access.activity import Activity
 from sendtrail.operations.caller import Context
 from sendtrail.operations.operation import Time, query
-from sendtrail.operations.paging import Page, PageRequest
+from sendtrail.operations.paging import Page, PageRequest, Total
+
+_MOST_COUNTED = 10_000
 
 
 class ListActivity(PageRequest):
@@ -30,3 +32,13 @@ def list_activity(context: Context, request: ListActivity) -> Page[Activity]:
         until=request.until,
     )
     return request.page(fetch, lambda entry: entry.id)
+
+
+@query("activity:read")
+def total_activity(context: Context, request: ListActivity) -> Total:
+    """Count only as far as a page can wait for."""
+    entries = activity.list_activity(
+        context.db, _MOST_COUNTED, name=request.name, since=request.since, until=request.until
+    )
+    count = sum(1 for _ in entries)
+    return Total(count, more=count == _MOST_COUNTED)

@@ -22,8 +22,9 @@ from sendtrail.infra.database import Database
 from sendtrail.operations.caller import Caller, Context, no_such
 from sendtrail.operations.masking import mask
 from sendtrail.operations.operation import Request, Time, change, query
-from sendtrail.operations.paging import Page, PageRequest
+from sendtrail.operations.paging import Page, PageRequest, Total
 
+_MOST_COUNTED = 10_000
 _Text = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
@@ -125,6 +126,13 @@ def list_messages(context: Context, request: ListMessages) -> Page[Message]:
 def count_messages(context: Context, request: CountMessages) -> MessageCount:
     """Count the messages that match."""
     return MessageCount(queries.count_messages(context.db, _searched(context, request)))
+
+
+@query("messages:read", for_tenants=True)
+def total_messages(context: Context, request: CountMessages) -> Total:
+    """Count only as far as a page can wait for."""
+    count = queries.count_messages(context.db, _searched(context, request), _MOST_COUNTED)
+    return Total(count, more=count == _MOST_COUNTED)
 
 
 @query("messages:read", for_tenants=True)

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
+from sendtrail.domain.access import activity
 from tests.support.browser import LOOKS, check_page
 from tests.support.console import MARKUP
 from tests.support.waiting import wait_for
@@ -235,3 +236,37 @@ def test_only_our_own_script_runs(open_page):
         Object.assign(document.createElement("script"), { text: "window.ran = true" }))""")
     wait_for(lambda: page.evaluate("true") and violations)
     assert ("script-src 'self'" in violations[0], page.evaluate("window.ran")) == (True, None)
+
+
+def test_messages_shows_outcomes_and_pauses_only_what_exists(scene, open_page):
+    page = open_page("pauser", **LOOKS["phone"])
+    page.goto("/messages?to=@resend.dev&tenant=ACME")
+    expect(page.locator("tbody tr")).to_contain_text([re.compile(r"bounced\s+No such mailbox")])
+    press(page, "Pause some")
+    dialog = page.get_by_role("dialog")
+    expect(dialog.get_by_label("Tenant")).to_have_value("acme")
+    dialog.get_by_label("Tenant").clear()
+    dialog.get_by_label("Journey id").fill("password_reset")
+    press(dialog, "Pause")
+    expect(dialog).to_contain_text("That is the trigger key of password-reset")
+    dialog.get_by_label("Tenant").fill("acme")
+    dialog.get_by_label("Journey id").fill("password-reset")
+    press(dialog, "Pause")
+    expect(page.locator(".notice.good")).to_contain_text("Paused acme's mail of the journey")
+    check_page(page, "paused")
+    press(page, "Resume")
+    expect(page.locator(".notice.good")).to_contain_text("Resumed")
+    assert scene.visitor().submit("/messages/pause", scope="some").status_code == 422
+
+    page.goto("/activity?name=pauser")
+    expect(page.locator("tbody .badge")).to_have_text(["done", "done", "refused"])
+    check_page(page, "own-activity")
+
+
+def test_long_lists_of_messages_and_changes_have_a_total(scene):
+    scene.app.send_many(51, tenant="globex")
+    for _ in range(51):
+        activity.begin(scene.app.db, "busy", "Add a tenant")
+    visitor = scene.visitor()
+    assert "1\N{EN DASH}50 of 51 messages" in visitor.get("/messages?tenant=globex").text
+    assert "1\N{EN DASH}50 of 51 changes" in visitor.get("/activity?name=busy").text

@@ -216,7 +216,7 @@ def test_keys_suppressions_tenants_and_messages_can_be_managed(scene):
         0
     ]
     assert key not in visitor.get("/keys").text + visitor.get("/activity").text
-    assert "Paused all" in visitor.submit("/messages/pause").text
+    assert "Paused all" in visitor.submit("/messages/pause", scope="all").text
     app.await_state(ids := app.send(key), "held", "paused")
     assert "Canceled" in visitor.submit("/messages/cancel", id=ids[0]).text
     assert visitor.submit("/messages/cancel", id=ids[0]).status_code == 409

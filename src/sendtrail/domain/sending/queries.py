@@ -179,9 +179,10 @@ def list_messages(db: Database, limit: int | None, chosen: Filter) -> Iterator[M
         yield message if event_type in OUTCOMES else replace(message, outcome=message.state)
 
 
-def count_messages(db: Database, chosen: Filter) -> int:
-    source, values = _source(chosen, None)
-    [[count]] = _fetch(db, f"SELECT count(*) FROM ({source}) AS found", values)
+def count_messages(db: Database, chosen: Filter, most: int | None = None) -> int:
+    source, values = _source(chosen, most)
+    query = f"SELECT count(*) FROM (SELECT FROM ({source}) AS found LIMIT %s) AS counted"
+    [[count]] = _fetch(db, query, [*values, most])
     return int(count)
 
 
