@@ -20,10 +20,12 @@ from sendtrail_console.context import Page, RequestContext
 from sendtrail_console.pages import activity as activity_pages
 from sendtrail_console.pages import (
     gaps,
+    journey_editor,
     journeys,
     keys,
     messages,
     overview,
+    partials,
     people,
     replay,
     reputation,
@@ -39,6 +41,7 @@ lazy from sendtrail_console import oidc  # Authlib takes long to load
 log = structlog.get_logger()
 
 _SECTIONS = (
+    *(journey_editor, partials),
     *(overview, search, gaps, unrouted, replay, messages),
     *(journeys, reputation, suppressions, tenants, keys, people, activity_pages),
 )

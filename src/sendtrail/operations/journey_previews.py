@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from sendtrail.domain.addresses.mailboxes import domain_of, sendable
+from sendtrail.domain.addresses.mailboxes import REFUSED_DOMAINS, domain_of, sendable
 from sendtrail.domain.journeys.journey import MAX_STEPS, Journey, parse_journey
 from sendtrail.domain.journeys.library import Library
 from sendtrail.domain.journeys.locales import normal_locale
@@ -75,6 +75,8 @@ def send_test_email(context: Context, request: SendTestEmail) -> QueuedTestEmail
     journey, tenant = _chosen(context, request)
     if request.step > len(journey.steps):
         raise RefusedError("invalid_request", f"There is no step {request.step}.", field="step")
+    if settings.calls_real_resend and (domain := domain_of(request.to)) in REFUSED_DOMAINS:
+        raise RefusedError("invalid_recipient", f"Resend sends nothing to {domain}.", field="to")
     readiness = readiness_for(context)
     preview = render_preview(readiness.library, journey, tenant, request.locale, request.variables)
     email = _test_email(preview, preview.steps[request.step - 1], request.to)

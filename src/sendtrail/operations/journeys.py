@@ -96,10 +96,11 @@ class JourneyApplied(JourneySummary):
         said = [f"Saved {new}{self.id}, which is {self.status}."]
         if not self.changed:
             said = [f"Nothing changed in {self.id}, which is {self.status}."]
-        if self.canceled_messages:
-            said.append(f"Canceled {self.canceled_messages:,} messages that were not yet due.")
+        if count := self.canceled_messages:
+            some = "1 message that was" if count == 1 else f"{count:,} messages that were"
+            said.append(f"Canceled {some} not yet due.")
         if self.problems:
-            said += ["Requests for it will be refused.", *self.problems]
+            said += ["It cannot send live mail yet.", *self.problems]
         return " ".join(said)
 
 
@@ -109,6 +110,7 @@ class VersionSummary:
     saved_at: datetime
     saved_by: str | None
     status: Status
+    version: str  # as the journey had it then
 
 
 @change("journeys:write", "Save a journey", for_tenants=True)
@@ -151,7 +153,13 @@ def list_journey_versions(context: Context, request: ListVersions) -> Page[Versi
     db, reach, before = context.db, context.caller.reach, request.last_key(int)
     return request.page(
         lambda most: (
-            VersionSummary(found.number, found.saved_at, found.saved_by, found.definition.status)
+            VersionSummary(
+                found.number,
+                found.saved_at,
+                found.saved_by,
+                found.definition.status,
+                versions.version_at(found.saved_at),
+            )
             for found in versions.select_versions(db, most, reach, request.id, before=before)
         ),
         lambda version: version.number,

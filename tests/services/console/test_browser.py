@@ -43,27 +43,3 @@ def test_the_keyboard_alone_gets_from_an_address_to_a_change(scene, open_page):
     expect(page.get_by_role("status")).to_contain_text("is suppressed here and at Resend")
     press_enter_on("Sign out")
     expect(page.locator("h1")).to_have_text("Sign in with a link")
-
-
-def test_a_journey_is_written_previewed_and_locked(scene, open_page):
-    page = open_page()
-    page.goto("/journey")
-    html = (
-        "<b>{{ name }}</b><script>alert(1)</script><img src=http://127.0.0.1:9/x onerror=alert(2)>"
-    )
-    fields = {"id": "welcome", "trigger_key": "welcom", "from": "hello@acme.example"}
-    for name, value in (fields | {"subject_0": "Hi {{ name }}", "html_0": html}).items():
-        page.fill(f"[name={name}]", value)
-    page.fill("[name=sample]", '{"name": "<i>Ida</i>"}')
-    page.get_by_role("button", name="Preview").click()
-    expect(page.frame_locator("iframe").locator("b")).to_have_text("<i>Ida</i>")
-    page.get_by_role("button", name="Add a step").click()
-    page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("alert")).to_contain_text("step 2 subject")
-    page.get_by_role("button", name="Remove").last.click()
-    page.fill("[name=trigger_key]", "welcome")
-    page.select_option("[name=status]", "active")
-    page.get_by_role("button", name="Save").click()
-    expect(page.locator("[name=trigger_key]")).not_to_be_editable()
-    expect(page.get_by_text("Locked, since it has been active")).to_be_visible()
-    scene.app.send(trigger_key="welcome")

@@ -252,7 +252,7 @@ def test_the_editor_saves_no_stale_form_and_no_locked_key(scene):
     fields["version"] = re.search(r'name="version" value="([^"]+)"', page)[1]
     assert "is locked" in visitor.submit("/journey/save", **fields | {"trigger_key": "b"}).text
     assert "Saved" in visitor.submit("/journey/save", **fields | {"name": "New"}).text
-    assert "changed since you opened it" in visitor.submit("/journey/save", **fields).text
+    assert "after you opened it" in visitor.submit("/journey/save", **fields).text
     [[stored]] = scene.deployment.sql(
         "SELECT definition FROM sendtrail.journeys WHERE id = 'edited'"
     )

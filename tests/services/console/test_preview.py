@@ -7,4 +7,4 @@ def test_the_preview_has_the_bound_of_a_send(scene):
     fields |= {"subject_0": "Hi", "text_0": "{{ a | replace('x', a) }}"}
     page = visitor.submit("/journey", **fields, sample=json.dumps({"a": "x" * 50_000})).text
     assert "MiB of memory" in page
-    assert "<pre>xxxx</pre>" in visitor.submit("/journey", **fields, sample='{"a": "xx"}').text
+    assert ">xxxx</pre>" in visitor.submit("/journey", **fields, sample='{"a": "xx"}').text

@@ -11,6 +11,7 @@ from pydantic import model_validator
 from sendtrail.domain.journeys.fields import BY_LOCALE, Bodies, Name, Tenant
 from sendtrail.domain.journeys.journey import NO_LAYOUT
 from sendtrail.domain.journeys.markup import insertions
+from sendtrail.domain.journeys.versions import version_at
 from sendtrail.domain.tenants.reach import Reach, tenant_of
 from sendtrail.infra.database import Database
 
@@ -42,7 +43,7 @@ class StoredPartial:
 
     @property
     def version(self) -> str:
-        return str(self.updated_at.timestamp())
+        return version_at(self.updated_at)
 
 
 def select_partials(db: Database, reach: Reach) -> list[StoredPartial]:

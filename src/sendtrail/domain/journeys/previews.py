@@ -26,6 +26,7 @@ class Preview:
     sender: str | None
     reply_to: str | None
     locales: list[str]  # those that the journey or a partial has a translation for
+    made_up: dict[str, Any]  # what the variables would be with no sample
 
 
 def render_preview(
@@ -36,7 +37,8 @@ def render_preview(
     given: Mapping[str, Any],
 ) -> Preview:
     templates = library.templates_for(journey, tenant, locale)
-    variables = completed({**(journey.sample or {}), **given}, sample_within_bounds(templates))
+    made_up = sample_within_bounds(templates)
+    variables = completed({**(journey.sample or {}), **given}, made_up)
     headers, *steps = render_within_bounds(templates, variables)
     address, reply_to = library.sender_for(journey, tenant)
     return Preview(
@@ -45,6 +47,7 @@ def render_preview(
         finish_mailbox("from", address, headers),
         finish_mailbox("reply_to", reply_to, headers),
         sorted(library.locales_of(journey, tenant)),
+        made_up,
     )
 
 

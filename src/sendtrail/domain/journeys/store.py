@@ -13,6 +13,7 @@ from sendtrail.domain.events.tags import check_tags
 from sendtrail.domain.journeys import partials, tenant_senders, versions
 from sendtrail.domain.journeys.journey import Journey
 from sendtrail.domain.journeys.readiness import NO_SENDER, Readiness
+from sendtrail.domain.journeys.versions import version_at
 from sendtrail.domain.routing.rules import changing_rules
 from sendtrail.domain.sending import messages
 from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
@@ -33,7 +34,7 @@ class Stored:
 
     @property
     def version(self) -> str:
-        return str(self.updated_at.timestamp())
+        return version_at(self.updated_at)
 
 
 class Applied(NamedTuple):

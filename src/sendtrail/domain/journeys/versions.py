@@ -19,6 +19,11 @@ class Version:
     definition: Journey
 
 
+def version_at(updated_at: datetime) -> str:
+    """What a caller gives back, to have its change refused if another came first."""
+    return str(updated_at.timestamp())
+
+
 def record(db: Database, journey_id: str, saved_by: str | None) -> None:
     """Keep the journey as it is now stored."""
     db.execute(
