@@ -37,7 +37,9 @@ def read_retry_after(text: str | None, now: datetime) -> datetime | None:
         if (text := (text or "").strip()).isdecimal():
             return now + timedelta(seconds=min(int(text), _LONGEST_RETRY_AFTER.total_seconds()))
         asked = parsedate_to_datetime(text)
-        return min(asked.replace(tzinfo=asked.tzinfo or UTC), now + _LONGEST_RETRY_AFTER)
+        # Postgres would refuse some zones that the header can name.
+        asked = asked.replace(tzinfo=asked.tzinfo or UTC).astimezone(UTC)
+        return min(max(asked, now), now + _LONGEST_RETRY_AFTER)
     return None
 
 

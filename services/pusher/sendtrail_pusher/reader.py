@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 OVERHEAD_BYTES = 400  # that an event takes in memory beside its body
 _BATCH = 500
-_MOST_LOOKUPS = 20
+_MOST_LOOKUPS = 32
 _PAGE_SECONDS = 10
 _decode_json = msgspec.json.Decoder(JsonEvent).decode
 

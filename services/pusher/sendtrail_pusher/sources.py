@@ -52,11 +52,13 @@ class Sources:
         self._workers_of: dict[str, list[Worker]] = {}
         self._views: dict[str, TopicView] = {}
         self._followed: object = None
-        self._refreshed_at = 0.0
+        self._refreshed_at, self._all_known_at = 0.0, time.monotonic()
 
     def longest_wait(self) -> float:
-        """Return for how long an endpoint with nothing to send has waited for its next page."""
-        now, longest = time.monotonic(), 0.0
+        """Return for how long an endpoint with nothing to send has waited for its next page,
+        or Kafka has not told of some topic."""
+        now = time.monotonic()
+        longest = now - self._all_known_at - _REFRESH_SECONDS
         for worker in self._coordinator.workers.values():
             backlog = worker.backlog
             if backlog or not (backlog.wanted_span() or backlog.wanted_offsets()):
@@ -88,6 +90,8 @@ class Sources:
         self._views = {name: self._views[name] for name in kept} | views
         if is_due:
             self._refreshed_at = time.monotonic()
+            if len(states) == len(names):
+                self._all_known_at = self._refreshed_at
         return 0.05
 
     async def read_tail(self) -> float:

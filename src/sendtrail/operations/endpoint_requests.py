@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from sendtrail.domain.events.own import OWN_TYPES
 from sendtrail.domain.push.destinations import check_headers
 from sendtrail.domain.push.endpoints import State
 from sendtrail.errors import RefusedError
@@ -15,6 +16,7 @@ from sendtrail.operations.paging import PageRequest
 from sendtrail.resend.event_types import ALL_TYPES
 
 _MOST_TYPES = 100
+_KNOWN_TYPES = [*ALL_TYPES, *OWN_TYPES]
 
 
 def _checked_types(types: list[str]) -> list[str]:
@@ -23,9 +25,9 @@ def _checked_types(types: list[str]) -> list[str]:
     if len(patterns) > _MOST_TYPES:
         raise ValueError(f"there can be at most {_MOST_TYPES}")
     for pattern in patterns:
-        if "*" not in pattern and pattern not in ALL_TYPES:
-            for meant in difflib.get_close_matches(pattern, ALL_TYPES, n=1, cutoff=0.9):
-                raise ValueError(f"Resend has no type {pattern}, but it has {meant}")
+        if "*" not in pattern and pattern not in _KNOWN_TYPES:
+            for meant in difflib.get_close_matches(pattern, _KNOWN_TYPES, n=1, cutoff=0.9):
+                raise ValueError(f"there is no type {pattern}, but there is {meant}")
     return patterns
 
 

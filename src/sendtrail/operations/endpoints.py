@@ -18,11 +18,10 @@ from sendtrail.domain.push.signing import ROTATION_OVERLAP, new_secret
 from sendtrail.domain.routing import merges, routes
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.reach import ALL_TENANTS, tenant_of
-from sendtrail.errors import RefusedError
+from sendtrail.errors import RefusedError, SendtrailError
 from sendtrail.infra.database import Database, advisory_lock, database_time, transaction
 from sendtrail.infra.encoding import as_dict
 from sendtrail.infra.kafka.cluster import Cluster
-from sendtrail.infra.kafka.seeking import find_topic
 from sendtrail.infra.kafka.topics import Topics
 from sendtrail.operations.caller import Context, no_such
 from sendtrail.operations.endpoint_requests import AddEndpoint as AddEndpoint
@@ -218,10 +217,10 @@ def _with_settings(
 
 
 def _at_topics_end(context: Context, endpoint: Endpoint) -> Position:
-    cluster, name = Cluster(context.settings), endpoint.topic(Topics(context.settings))
-    if not find_topic(cluster, name):
+    try:
+        topic = Cluster(context.settings).state_of(endpoint.topic(Topics(context.settings)))
+    except SendtrailError:  # There is no topic, or no leader yet. The archive will fill in.
         return Position(None, {}, endpoint.created_at)
-    topic = cluster.state_of(name)
     return Position(topic.id, topic.ends, endpoint.created_at)
 
 

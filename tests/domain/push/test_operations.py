@@ -88,7 +88,7 @@ def test_an_update_changes_only_what_is_given_and_no_secret_is_logged(context, t
     ("fields", "cause"),
     [
         ({"url": "http://hooks.example.com"}, "https://"),
-        ({"types": ["email.bounce"]}, "it has email.bounced"),
+        ({"types": ["email.bounce"]}, "there is email.bounced"),
         ({"tags": ["pro"]}, "not one tag"),
         ({"since": "2999-01-01"}, "in the future"),
         ({"route": "clicks"}, "not both"),

@@ -251,6 +251,19 @@ def test_removing_a_tenant_stops_its_push_at_once(shop):
     assert max(attempt.attempted_at for attempt in attempts) < removed_at
 
 
+def test_a_new_url_and_a_clean_restart_in_mid_backlog_repeat_nothing(shop):
+    receiver, moved = shop.endpoint(rate_limit=100), shop.endpoint(types=["none.*"])
+    hooks = shop.events(300)
+    wait_for(lambda: receiver.requests)
+    shop.ask(endpoints.update_endpoint, receiver, endpoints.UpdateEndpoint, url=moved.url)
+    wait_for(lambda: moved.requests or len(receiver.requests) == len(hooks))
+    shop.deployment.stop("pusher")
+    shop.deployment.start("pusher")
+    moved.await_all(later := shop.events(1))
+    wait_for(lambda: len(receiver.taken() + moved.taken()) > len(hooks))
+    assert sorted(receiver.taken() + moved.taken()) == sorted(ids(hooks + later))
+
+
 def test_replicas_share_the_endpoints_and_kill_9_loses_nothing(shop):
     deployment = shop.deployment
     deployment.start("pusher.second")

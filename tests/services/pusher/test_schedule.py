@@ -54,12 +54,15 @@ def test_retries_that_keep_failing_stop_no_new_event():
     [
         ("120", 120),
         ("Fri, 01 Jan 2027 00:01:00 GMT", 60),
+        ("Fri, 01 Jan 2027 23:02:00 +2300", 120),
+        ("Fri, 01 Jan 1999 00:00:00 GMT", 0),
         ("9" * 90, 86_400),
         *((text, None) for text in (None, "", "-1", "soon", "1.5")),
     ],
 )
 def test_retry_after_is_read_as_seconds_or_a_date(header, seconds):
-    assert breaker.read_retry_after(header, NOW) == (seconds and NOW + seconds * SECOND)
+    expected = None if seconds is None else NOW + seconds * SECOND
+    assert str(breaker.read_retry_after(header, NOW)) == str(expected)  # in UTC too
 
 
 def test_the_old_secret_signs_until_its_day_is_over():

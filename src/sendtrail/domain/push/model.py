@@ -51,7 +51,7 @@ class Span(msgspec.Struct, frozen=True):
 class Position(msgspec.Struct, frozen=True):
     """An endpoint has yet to get the archive's span, and then its topic from these offsets."""
 
-    topic_id: str | None  # None if there was no topic
+    topic_id: str | None  # None if the topic was not known
     offsets: dict[int, int]
     # Events that were received before this lie before the offsets. Should Kafka drop what
     # follows them, the archive is read from here.
