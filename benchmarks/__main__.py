@@ -12,6 +12,7 @@ from benchmarks import (
     growth,
     latency,
     pipeline,
+    push,
     sending,
     subscribing,
 )
@@ -19,7 +20,18 @@ from benchmarks.workload import Workload
 
 PARTS = {
     part.__name__.removeprefix("benchmarks."): part
-    for part in (pipeline, gateway, latency, backlog, subscribing, sending, footprint, growth, api)
+    for part in (
+        pipeline,
+        gateway,
+        latency,
+        backlog,
+        subscribing,
+        push,
+        sending,
+        footprint,
+        growth,
+        api,
+    )
 }
 
 
