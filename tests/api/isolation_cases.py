@@ -4,7 +4,7 @@
 each of its fields in turn naming the other tenant's thing. Further ones are asked as they are.
 """
 
-from tests.api.two_tenants import SHARED_ADDRESS, SHARED_JOURNEY
+from tests.api.two_tenants import SHARED_ADDRESS, SHARED_JOURNEY, SHARED_PARTIAL_ID
 
 _JOURNEY = {
     "id": "$journey",
@@ -59,9 +59,9 @@ CASES = {
     "get_journey_version": [{"id": "$journey", "number": "1"}],
     "restore_journey_version": [{"id": "$journey", "number": "1"}],
     "list_partials": [{}],
-    "get_partial": [{"id": "$partial"}],
-    "apply_partial": [{"id": "$partial", "text": "Hello"}],
-    "delete_partial": [{"id": "$partial"}],
+    "get_partial": [{"id": SHARED_PARTIAL_ID}],
+    "apply_partial": [{"id": SHARED_PARTIAL_ID, "text": "Hello"}],
+    "delete_partial": [{"id": SHARED_PARTIAL_ID}],
     "list_senders": [{}],
     "get_sender": [{"name": "$tenant"}],
     "set_sender": [{"name": "$tenant", "from": "hello@$domain"}],

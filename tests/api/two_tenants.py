@@ -18,6 +18,7 @@ from tests.support.webhooks import email_body, webhook
 
 SERVICES = ("archiver", "router", "gap-monitor", "sender")
 SHARED_ADDRESS, SHARED_JOURNEY = "both@mail.example", "for-all"
+SHARED_PARTIAL_ID = "footer"  # Each tenant has its own partial under this id.
 
 
 def things_of(name):
@@ -30,7 +31,6 @@ def things_of(name):
         "subject": f"{name}-subject",
         "tag": f"plan={name}-plan",
         "journey": f"{name}-journey",
-        "partial": f"{name}-partial",
         "trigger": f"{name}-trigger",
         "idempotency_key": f"{name}-order",
         "email": str(uuid.uuid4()),
@@ -97,7 +97,7 @@ def _fill_when_stopped(api, own):
     query = "UPDATE sendtrail.outgoing SET state = 'unknown' WHERE id = %s"
     api.deployment.sql(query, own["unknown_message"])
     api.admin.put(f"/slos/{name}", json={"duration": "20m"}).raise_for_status()
-    bound.put(f"/partials/{own['partial']}", json={"text": own["subject"]}).raise_for_status()
+    bound.put(f"/partials/{SHARED_PARTIAL_ID}", json={"text": own["subject"]}).raise_for_status()
     bound.put(f"/tenants/{name}/sender", json={"from": f"a@{own['domain']}"}).raise_for_status()
     api.admin.put(f"/caps/{name}", json={"emails_per_hour": 9}).raise_for_status()
     bound.post("/pauses", json={"tenant": name}).raise_for_status()
