@@ -20,6 +20,7 @@ _PAUSES = [
     {"journey": "$journey", "tenant": "$tenant"},
     {"tag": "category=digest"},
 ]
+_URL = {"url": "https://hooks.example/new"}
 
 CASES = {
     "list_tenants": [{}],
@@ -39,6 +40,21 @@ CASES = {
     "get_reputation": [{"tenant": "$tenant"}],
     "get_counts": [{}],
     "read_tenant_feed": [{"name": "$tenant"}],
+    "add_tenant_endpoint": [{"tenant": "$tenant", **_URL}],
+    "list_tenant_endpoints": [{"tenant": "$tenant"}],
+    "add_endpoint": [{"tenant": "$tenant", **_URL}, {"route": "audit", **_URL}],
+    "list_endpoints": [{}, {"route": "audit"}],
+    "update_endpoint": [{"id": "$endpoint", "description": "New"}],
+    **{
+        name: [{"id": "$endpoint"}]
+        for name in (
+            *("get_endpoint", "delete_endpoint", "disable_endpoint", "enable_endpoint"),
+            *("reveal_secret", "rotate_secret", "list_attempts", "list_failures"),
+            *("send_test_event", "resend_failed"),
+        )
+    },
+    "resend_event": [{"id": "$endpoint", "event_id": "$event"}],
+    "resend_span": [{"id": "$endpoint", "since": "1d"}],
     "list_messages": [{}, {"to": SHARED_ADDRESS}],
     "count_messages": [{}],
     "get_message": [{"id": "$message"}],
@@ -100,6 +116,7 @@ NAMING = {
     "tags": ["$tag"],
     "email_id": "$email",
     "email_ids": ["$email"],
+    "event_id": "$event",
     "event_ids": ["$event"],
     "ids": ["$message"],
     "journey": "$journey",
@@ -125,6 +142,7 @@ PLAIN = {
     *("layout", "sample", "locale", "locales", "html", "step", "variables"),
     *("created_since", "created_until", "search"),
     *("role", "keys", "return_url"),
+    *("url", "description", "headers", "rate_limit", "ordered", "expire_old", "failed"),
 }
 # Where a field of one of the names above means something else.
 NOT_NAMING = {
@@ -134,4 +152,5 @@ NOT_NAMING = {
     ("send_test_email", "to"),
     ("list_suppressions", "search"),
     ("count_suppressions", "search"),
+    *((name, "tags") for name in ("add_tenant_endpoint", "add_endpoint", "update_endpoint")),
 }

@@ -15,15 +15,12 @@ from sendtrail.api.endpoints import ENDPOINTS
 from sendtrail.api.openapi import describe
 from sendtrail.domain.access.scopes import SCOPES, allows
 from sendtrail.domain.tenants.reach import ALL_TENANTS
-from sendtrail.infra.database import connect
 from tests.api.isolation_cases import CASES, NAMING, NOT_NAMING, PLAIN
-from tests.api.two_tenants import things_of, two_tenants
+from tests.api.two_tenants import mentions, stored_rows, things_of, two_tenants
 
 JSON = "application/json"
 NOBODYS = things_of("nobody")
 _VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+|\d{10}\.\d+|\b(?:job|rpl|key|st_live)_\w+")
-# The log holds what the caller itself typed, and the others only tell when something last changed.
-_UNOWNED_TABLES = ("activity", "lag_measurement", "rules_version")
 
 
 @dataclass
@@ -102,19 +99,12 @@ class Walk:
                 if request is CASES[operation.id][0] and answer.status_code in (403, 422):
                     found.append(f"{operation.id} has a case that proves nothing: {answer.text}")
         for row in before ^ self.rows():
-            if _mentions(row, self.theirs) or not _mentions(row, self.ours):
+            if mentions(row, self.theirs) or not mentions(row, self.ours):
                 found.append(f"changed {row}")
         return found
 
     def rows(self):
-        tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'sendtrail'"
-        with connect(self.api.deployment.settings) as db:
-            return {
-                f"{table} {row}"
-                for (table,) in db.execute(tables).fetchall()
-                if table not in _UNOWNED_TABLES
-                for (row,) in db.execute(f"SELECT t::text FROM sendtrail.{table} t")
-            }
+        return stored_rows(self.api.deployment)
 
     def _probe(self, client, operation, probe, other):
         """Return the answer, without what the request itself named."""
@@ -129,11 +119,7 @@ class Walk:
         return f"{answer.status_code} {_VARYING.sub('<varies>', text)}"
 
     def _leaks(self, operation, text):
-        return [f"{operation.id} shows {thing}: {text}" for thing in _mentions(text, self.theirs)]
-
-
-def _mentions(text, things):
-    return [thing for thing in things.values() if thing in text]
+        return [f"{operation.id} shows {thing}: {text}" for thing in mentions(text, self.theirs)]
 
 
 @pytest.fixture(scope="module")

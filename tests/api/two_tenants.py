@@ -8,6 +8,7 @@ import pytest
 
 from sendtrail.api import limits
 from sendtrail.domain.access.keys import create_key
+from sendtrail.infra.database import connect
 from sendtrail.operations import replays
 from tests.support.api import Api
 from tests.support.deployment import Deployment
@@ -19,6 +20,18 @@ from tests.support.webhooks import email_body, webhook
 SERVICES = ("archiver", "router", "gap-monitor", "sender")
 SHARED_ADDRESS, SHARED_JOURNEY = "both@mail.example", "for-all"
 SHARED_PARTIAL_ID = "footer"  # Each tenant has its own partial under this id.
+# The log holds what the caller itself typed, and the others only tell when something last changed.
+_UNOWNED_TABLES = ("activity", "lag_measurement", "rules_version")
+_FAILED_ATTEMPT = """
+    WITH attempt AS (
+        INSERT INTO sendtrail.push_attempts (
+            attempted_at, number, duration_ms, status, succeeded, type,
+            endpoint_id, event_id, response)
+        VALUES (now(), 1, 5, 500, false, 'email.sent', %s, %s, %s) RETURNING *)
+    INSERT INTO sendtrail.push_queue (
+        endpoint_id, event_id, type, received_at, attempts, first_failed_at, last_error)
+    SELECT endpoint_id, event_id, type, now(), 1, now(), response FROM attempt
+"""
 
 
 def things_of(name):
@@ -37,7 +50,25 @@ def things_of(name):
         "event": f"msg_{uuid.uuid4().hex}",
         **{kind: uuid.uuid4().hex for kind in ("message", "unknown_message")},
         **{kind: uuid.uuid4().hex for kind in ("key", "job", "replay")},
+        **{kind: uuid.uuid4().hex for kind in ("endpoint", "disabled_endpoint")},
     }
+
+
+def mentions(text, things):
+    return [thing for thing in things.values() if thing in text]
+
+
+def stored_rows(deployment):
+    tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'sendtrail'"
+    with connect(deployment.settings) as db:
+        # A row that names an endpoint is its tenant's.
+        owners = dict(db.execute("SELECT id, tenant FROM sendtrail.endpoints").fetchall())
+        return {
+            " ".join([table, row, *(owners[id_] for id_ in owners if id_ in row)])
+            for (table,) in db.execute(tables).fetchall()
+            if table not in _UNOWNED_TABLES
+            for (row,) in db.execute(f"SELECT t::text FROM sendtrail.{table} t")
+        }
 
 
 @contextmanager
@@ -104,3 +135,8 @@ def _fill_when_stopped(api, own):
     bound.post("/pauses", json={"journey": own["journey"]}).raise_for_status()
     replay = bound.post("/replays", json={"since": "1d"}).raise_for_status()
     own |= {"replay": replay.json()["replay_id"], "job": replay.json()["job"]["id"]}
+    for kind in ("endpoint", "disabled_endpoint"):
+        made = bound.post("/endpoints", json={"url": f"https://{own['domain']}/{kind}"})
+        own[kind] = made.raise_for_status().json()["id"]
+    bound.post(f"/endpoints/{own['disabled_endpoint']}/disable").raise_for_status()
+    api.deployment.sql(_FAILED_ATTEMPT, own["endpoint"], own["event"], f"{name} refuses")

@@ -29,6 +29,11 @@ class Endpoint:
     # the retry is told that the outcome is unknown.
     atomic: bool = False  # It is quick and writes only to Postgres, so it commits with its answer.
     repeatable: bool = False  # Running it twice leaves what running it once does.
+    alias: str | None = None  # for a second path to an operation, which needs a name of its own
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.operation.function.__name__
 
     @cached_property
     def request_type(self) -> type[Request]:

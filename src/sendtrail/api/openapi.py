@@ -131,7 +131,7 @@ def _operation(
     ]
     codes = _CODES + (_IDEMPOTENCY_CODES if endpoint.is_change else [])
     described = {
-        "operationId": function.__name__,
+        "operationId": endpoint.name,
         "description": inspect.getdoc(function) or "",
         "tags": [function.__module__.rpartition(".")[2]],
         "security": [{"key": [endpoint.operation.scope]}],
@@ -144,7 +144,7 @@ def _operation(
         },
     }
     if in_body:
-        name = _pascal_case(function.__name__) + "Body"
+        name = _pascal_case(endpoint.name) + "Body"
         needed = [field for field in required if field in in_body]
         schemas[name] = request | {"properties": in_body, "required": needed}
         described["requestBody"] = content(reference(name), required=bool(needed))

@@ -31,6 +31,7 @@ COMMANDS = {
     "reputation": "Rank tenants by bounces and complaints.",
     "tenants": "Tenants, their topics and their accounts.",
     "routes": "Named routes: a filter that feeds a topic of its own.",
+    "endpoints": "URLs that get a tenant's events by signed push.",
     "unrouted": "Events that reached no tenant.",
     "webhook": "Our webhook at Resend.",
     "keys": "Keys for the HTTP API and the send API.",

@@ -1,6 +1,7 @@
 """A client for Sendtrail's HTTP API. It imports neither Kafka's client nor Postgres's."""
 
 from sendtrail.client.client import Client
+from sendtrail.client.endpoints import Attempt, Endpoint, EndpointWithSecret, Failure, Queued
 from sendtrail.client.errors import (
     ApiError,
     AuthorizationError,
@@ -29,6 +30,7 @@ from sendtrail.client.results import (
     Job,
     Message,
     MessageSummary,
+    PortalLink,
     Replay,
     SendResult,
     Suppression,
@@ -42,12 +44,16 @@ from sendtrail.client.results import (
 __all__ = [
     "ApiError",
     "ArchivedEvent",
+    "Attempt",
     "AuthorizationError",
     "Bounce",
     "Cancellation",
     "Client",
     "ConflictError",
     "CursorExpiredError",
+    "Endpoint",
+    "EndpointWithSecret",
+    "Failure",
     "Feed",
     "Handover",
     "IdempotencyConflictError",
@@ -60,7 +66,9 @@ __all__ = [
     "MessageSummary",
     "NotFoundError",
     "Partial",
+    "PortalLink",
     "Preview",
+    "Queued",
     "RenderedStep",
     "Replay",
     "SendResult",

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 from urllib.parse import quote
 
 import msgspec
 
+from sendtrail.client.endpoints import EndpointCalls
 from sendtrail.client.feed import Feed
 from sendtrail.client.journeys import JourneyCalls
 from sendtrail.client.results import (
@@ -17,6 +18,7 @@ from sendtrail.client.results import (
     Job,
     Message,
     MessageSummary,
+    PortalLink,
     Replay,
     SendResult,
     Suppression,
@@ -24,22 +26,19 @@ from sendtrail.client.results import (
     Tenant,
     TenantRemoval,
     Timeline,
+    WithJob,
 )
-from sendtrail.client.transport import Transport, path_of
+from sendtrail.client.transport import Transport, arguments, path_of
 from sendtrail.infra.backoff import Backoff
 
 _JOB_POLLING = Backoff(0.1, 2)
-
-
-class _WithJob(msgspec.Struct):
-    job: Job
 
 
 class _WithMessage(msgspec.Struct):
     message: MessageSummary
 
 
-class Client(JourneyCalls):
+class Client(EndpointCalls, JourneyCalls):
     """Retries timeouts, lost connections, 429 and 5xx, for up to `retry_for` seconds.
 
     The tries of one change share an Idempotency-Key, so it is made once. Lists are iterators,
@@ -114,7 +113,7 @@ class Client(JourneyCalls):
         until: datetime | None = None,
     ) -> Iterator[MessageSummary]:
         """Yield the messages that match, the newest first."""
-        return self._api.rows(path_of("messages"), MessageSummary, _arguments(locals()))
+        return self._api.rows(path_of("messages"), MessageSummary, arguments(locals()))
 
     def cancel_message(self, message_id: str) -> MessageSummary:
         path = path_of("messages", message_id, "cancel")
@@ -124,7 +123,7 @@ class Client(JourneyCalls):
         """Cancel the messages that still wait, of the send that had this key."""
         if not idempotency_key:  # Left out, it would select all of the tenant's messages.
             raise ValueError("idempotency_key must be the key of a send.")
-        fields = _arguments(locals())
+        fields = arguments(locals())
         return self._api.change("POST", path_of("messages", "cancel"), Cancellation, fields)
 
     def add_tenant(
@@ -145,7 +144,7 @@ class Client(JourneyCalls):
     def tenants(
         self, *, confirmed: bool | None = None, removed: bool | None = None
     ) -> Iterator[Tenant]:
-        return self._api.rows(path_of("tenants"), Tenant, _arguments(locals()))
+        return self._api.rows(path_of("tenants"), Tenant, arguments(locals()))
 
     def rotate_tenant(self, name: str) -> Handover:
         """Replace the tenant's Kafka account."""
@@ -154,6 +153,25 @@ class Client(JourneyCalls):
     def remove_tenant(self, name: str, *, delete_data: bool = False) -> TenantRemoval:
         fields = {"delete_data": delete_data}
         return self._api.change("DELETE", path_of("tenants", name), TenantRemoval, fields)
+
+    def portal_link(
+        self,
+        tenant: str,
+        *,
+        role: Literal["admin", "viewer"] = "admin",
+        keys: bool = False,
+        return_url: str | None = None,
+        expires_after: timedelta | None = None,
+    ) -> PortalLink:
+        """Make a short-lived link that signs whoever opens it in to a tenant's portal."""
+        fields = arguments(locals(), "tenant")
+        fields["expires_after"] = None if expires_after is None else expires_after.total_seconds()
+        path = path_of("tenants", tenant, "portal-links")
+        return self._api.change("POST", path, PortalLink, fields)
+
+    def revoke_portal_links(self, tenant: str) -> None:
+        """End all links to a tenant's portal, and sign out its visitors."""
+        self._api.change("DELETE", path_of("tenants", tenant, "portal-links"), dict)
 
     def events(
         self,
@@ -166,7 +184,7 @@ class Client(JourneyCalls):
         until: datetime | None = None,
     ) -> Iterator[ArchivedEvent]:
         """Yield the archived events that match, the last received first."""
-        return self._api.rows(path_of("events"), ArchivedEvent, _arguments(locals()))
+        return self._api.rows(path_of("events"), ArchivedEvent, arguments(locals()))
 
     def event(self, event_id: str) -> ArchivedEvent:
         return self._api.get(path_of("events", event_id), ArchivedEvent)
@@ -212,7 +230,7 @@ class Client(JourneyCalls):
         idempotency_key: str | None = None,
     ) -> Replay:
         """Begin to send archived events to their topics again. `Replay.job` does the work."""
-        fields = _arguments(locals(), "idempotency_key")
+        fields = arguments(locals(), "idempotency_key")
         for name in ("types", "email_ids", "event_ids"):
             if fields[name] is not None and not fields[name]:  # The API reads it as no filter.
                 raise ValueError(f"{name} is empty. Leave it out to replay regardless of it.")
@@ -221,13 +239,13 @@ class Client(JourneyCalls):
     def jobs(
         self, *, tenant: str | None = None, kind: str | None = None, state: str | None = None
     ) -> Iterator[Job]:
-        return self._api.rows(path_of("jobs"), Job, _arguments(locals()))
+        return self._api.rows(path_of("jobs"), Job, arguments(locals()))
 
     def job(self, job_id: str) -> Job:
         return self._api.get(path_of("jobs", job_id), Job)
 
     def cancel_job(self, job_id: str) -> Job:
-        return self._api.change("POST", path_of("jobs", job_id, "cancel"), _WithJob).job
+        return self._api.change("POST", path_of("jobs", job_id, "cancel"), WithJob).job
 
     def wait_for_job(self, job_id: str, *, timeout: float = 600) -> Job:
         """Return the job once it has ended, in whatever `state`, or raise `TimeoutError`."""
@@ -238,8 +256,3 @@ class Client(JourneyCalls):
             time.sleep(min(left, _JOB_POLLING.pause(polls)))
             polls += 1
         return job
-
-
-def _arguments(variables: Mapping[str, Any], *but: str) -> dict[str, Any]:
-    """A method's parameters are named as the API's fields are."""
-    return {name: value for name, value in variables.items() if name not in ("self", *but)}

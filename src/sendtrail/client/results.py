@@ -84,6 +84,11 @@ class Handover(msgspec.Struct, frozen=True):
     notes: list[str]
 
 
+class PortalLink(msgspec.Struct, frozen=True):
+    url: str
+    expires_at: datetime
+
+
 class TenantRemoval(msgspec.Struct, frozen=True):
     name: str
     topic_deleted: bool
@@ -147,6 +152,10 @@ class Job(msgspec.Struct, frozen=True):
     error: str | None
     created_at: datetime
     ended_at: datetime | None
+
+
+class WithJob(msgspec.Struct):
+    job: Job
 
 
 class Replay(msgspec.Struct, frozen=True):

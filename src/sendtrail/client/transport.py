@@ -40,6 +40,11 @@ def path_of(*segments: str) -> str:
     return "/api/v1/" + "/".join(s if s.strip(".") else s.replace(".", "%2E") for s in escaped)
 
 
+def arguments(variables: Mapping[str, Any], *but: str) -> dict[str, Any]:
+    """A method's parameters are named as the API's fields are."""
+    return {name: value for name, value in variables.items() if name not in ("self", *but)}
+
+
 class Transport:
     def __init__(self, url: str, api_key: str, timeout: float, retry_for: float) -> None:
         if not (api_key := api_key.strip()).isascii() or not api_key.isprintable():

@@ -1,6 +1,6 @@
 """Who asks for an operation, and what they may reach."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from sendtrail.domain.access.keys import KeyMode
@@ -21,6 +21,9 @@ class Caller:
 
     def may(self, scope: Scope) -> bool:
         return allows(self.scopes, scope) and (self.mode != "test" or scope in TEST_KEY_SCOPES)
+
+    def lacking(self, scopes: Iterable[Scope]) -> list[Scope]:
+        return [scope for scope in scopes if not self.may(scope)]
 
     def require(self, scope: Scope) -> None:
         if not allows(self.scopes, scope):

@@ -105,6 +105,6 @@ def revoke_key(context: Context, request: RevokeKey) -> KeyRevoked:
 
 
 def _require_all(caller: Caller, scopes: list[Scope], verb: str) -> None:
-    if lacking := [scope for scope in scopes if not caller.may(scope)]:
+    if lacking := caller.lacking(scopes):
         message = f"This key lacks the scope {lacking[0]}, so it cannot {verb} a key that has it."
         raise RefusedError("forbidden", message)

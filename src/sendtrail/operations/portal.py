@@ -57,7 +57,7 @@ def create_portal_link(context: Context, request: CreatePortalLink) -> PortalLin
     active_tenant(context.db, request.name)
     return_url = str(request.return_url) if request.return_url else None
     grant = portal.Grant(request.name, request.role, request.keys, return_url, caller.name)
-    if lacking := [scope for scope in grant.scopes if not caller.may(scope)]:
+    if lacking := caller.lacking(grant.scopes):
         message = f"This key lacks what the link would allow: {', '.join(lacking)}."
         raise RefusedError("forbidden", message)
     token, expires_at = portal.issue_link(context.db, grant, request.expires_after)

@@ -109,21 +109,21 @@ class TenantChange:
 @change("tenants:write", "Add a tenant")
 def add_tenant(context: Context, request: AddTenant) -> TenantHandover:
     """Make a tenant's topic and Kafka account, or complete them. What it has already is kept."""
-    db, settings, name = context.db, context.settings, request.name
+    name = request.name
     if not is_dotted(name):
-        check_tenant_name(name, db, field="name")
+        check_tenant_name(name, context.db, field="name")
     tenant, notes, rebuild = _provide(context, request)
     if is_dotted(name):
         notes.append("No tag can hold this name, so it gets only its domains' untagged events.")
-    topic = Topics(settings).of_tenant(name)
-    if tenant.account:
-        given = Credentials(None, [], ["It keeps its account. For a new password, rotate it."])
-    else:
-        record = partial(tenants.replace_account, db, tenant)
-        given = handover.issue(settings, topic, record, close_cluster=request.close_cluster)
-    return TenantHandover(
-        given.kafka, given.acls_to_make, notes + given.notes, name, topic, tenant.format, rebuild
-    )
+    given = _hand_over(context, tenant, request)
+    return replace(given, notes=notes + given.notes, rebuild=rebuild)
+
+
+@change("tenants:write", "Make a tenant's account")
+def make_account(context: Context, request: NewAccount) -> TenantHandover:
+    """Give a tenant a Kafka account, unless it has one. Unlike adding, this revives no tenant."""
+    _require_unmerged(context.db, request.name)
+    return _hand_over(context, active_tenant(context.db, request.name), request)
 
 
 @change("tenants:write", "Rebuild a tenant's topic")
@@ -213,8 +213,7 @@ def _provide(
         _require_no_consumer(settings, topic)
     with pausing_router(db):
         tenant = tenants.find(db, [name]).get(name, Tenant(name, settings.format))
-        if into := merges.targets(db).get(name):
-            raise RefusedError("conflict", f"{name} was merged into {into}, which gets its events.")
+        _require_unmerged(db, name)
         _check_domains(db, request)
         if request.rebuild:
             delete_topic(db, cluster, topic, tenant=name)
@@ -233,6 +232,24 @@ def _provide(
             notes = _give_domains(db, request)
             rebuild = start_rebuild(context, name, events) if request.rebuild else None
     return tenant, notes, rebuild
+
+
+def _hand_over(context: Context, tenant: Tenant, request: NewAccount) -> TenantHandover:
+    settings = context.settings
+    topic = Topics(settings).of_tenant(tenant.name)
+    if tenant.account:
+        given = Credentials(None, [], ["It keeps its account. For a new password, rotate it."])
+    else:
+        record = partial(tenants.replace_account, context.db, tenant)
+        given = handover.issue(settings, topic, record, close_cluster=request.close_cluster)
+    return TenantHandover(
+        given.kafka, given.acls_to_make, given.notes, tenant.name, topic, tenant.format
+    )
+
+
+def _require_unmerged(db: Database, name: str) -> None:
+    if into := merges.targets(db).get(name):
+        raise RefusedError("conflict", f"{name} was merged into {into}, which gets its events.")
 
 
 def _require_no_consumer(settings: Settings, topic: str) -> None:

@@ -6,6 +6,7 @@ from sendtrail.api.endpoints import (
     jobs,
     journeys,
     monitoring,
+    push,
     routing,
     sending,
     tenants,
@@ -13,6 +14,6 @@ from sendtrail.api.endpoints import (
 
 ENDPOINTS = [
     endpoint
-    for subject in (tenants, archive, feed, sending, journeys, routing, monitoring, jobs)
+    for subject in (tenants, archive, feed, push, sending, journeys, routing, monitoring, jobs)
     for endpoint in subject.ENDPOINTS
 ]

@@ -8,6 +8,7 @@ ENDPOINTS = [
     Endpoint("DELETE", "/tenants/{name}", tenant_removal.remove_tenant),
     Endpoint("GET", "/tenants/{name}/data", tenant_removal.count_tenant_data),
     Endpoint("POST", "/tenants/{name}/confirm", tenants.confirm_tenant, repeatable=True),
+    Endpoint("POST", "/tenants/{name}/account", tenants.make_account, repeatable=True),
     Endpoint("POST", "/tenants/{name}/rotate", tenants.rotate_tenant, repeatable=True),
     Endpoint("POST", "/tenants/{name}/rebuild", tenants.rebuild_tenant, 202, repeatable=True),
     Endpoint("POST", "/tenants/{name}/delete", tenant_removal.delete_tenant, repeatable=True),

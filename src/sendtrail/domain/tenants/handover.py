@@ -49,6 +49,13 @@ def rotate(
         raise RefusedError("conflict", f"Kafka lets us manage no accounts: {refusal}") from None
 
 
+def without_password(settings: Settings, topic: str, account: str) -> dict[str, str]:
+    """Return what was handed over with an account, but for the password, which is not kept."""
+    properties = _properties(settings, topic, Account(account, ""))
+    del properties["sasl.password"]
+    return properties
+
+
 def changed_meanwhile(what: str) -> RefusedError:
     return RefusedError("conflict", f"Someone else changed {what} meanwhile. Try again.")
 
