@@ -47,6 +47,8 @@ inhibit_rules:
     target_matchers: ['alertname =~ "Sendtrail(Reconciler.*|GapsNotClosing)"']
   - source_matchers: [alertname = SendtrailConsumerBehind, service = router]
     target_matchers: [alertname = SendtrailReplayStalled]
+  - source_matchers: ['alertname =~ "Sendtrail(GatewayUnavailable|SendApiFailing|ConsumerBehind)"']
+    target_matchers: [alertname = SendtrailPusherBehind]
   - source_matchers: [alertname = SendtrailRepairNeeded]
     target_matchers: ['alertname =~ "Sendtrail(ConsumerBehind|ReplayStalled)"', 'service =~ "router|"']
   - source_matchers: [alertname = SendtrailPositionLost, service = gap-monitor]

@@ -124,6 +124,11 @@ services:
     environment: { <<: [*kafka, *database, *webhook, *api] }
     ports: ["127.0.0.1:8701:8701"]
 
+  pusher:
+    <<: *sendtrail
+    command: [run, pusher]
+    environment: { <<: [*kafka, *database] }
+
   console:
     <<: *sendtrail
     command: [run, console]

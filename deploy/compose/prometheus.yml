@@ -21,4 +21,5 @@ scrape_configs:
       - { targets: ["gap-monitor:8710"], labels: { service: gap-monitor } }
       - { targets: ["reconciler:8710"], labels: { service: reconciler } }
       - { targets: ["sender:8710"], labels: { service: sender } }
+      - { targets: ["pusher:8710"], labels: { service: pusher } }
       - { targets: ["console:8710"], labels: { service: console } }

@@ -231,8 +231,45 @@ _RECOVERY = [
     ],
 ]
 
+_PUSH = [
+    [
+        chart(
+            "Pusher behind",
+            "Five minutes pages. An endpoint that is down or slow does not count.",
+            "s",
+            {"behind": gauge("pusher_lag_seconds")},
+        ),
+        chart(
+            "Attempts",
+            "Requests to tenants' endpoints. Those that fail are retried.",
+            "cps",
+            {"{{result}}": rate("pusher_attempts_total", "result")},
+        ),
+    ],
+    [
+        chart(
+            "Endpoints disabled",
+            "They answered 410, or failed for days. Their tenants are told.",
+            "cps",
+            {"{{reason}}": rate("pusher_disabled_total", "reason")},
+        ),
+        chart(
+            "Endpoints",
+            "See those that fail with `sendtrail endpoints list --state failing`.",
+            "short",
+            {"{{state}}": f"sum by (state) ({gauge('pusher_endpoints', 'state, instance')})"},
+        ),
+    ],
+]
+
 DASHBOARD = board(
     "pipeline",
     "3h",
-    {"Now": _NOW, "Gateway": _GATEWAY, "Consumers": _CONSUMERS, "Recovery": _RECOVERY},
+    {
+        "Now": _NOW,
+        "Gateway": _GATEWAY,
+        "Consumers": _CONSUMERS,
+        "Recovery": _RECOVERY,
+        "Push": _PUSH,
+    },
 )

@@ -23,6 +23,7 @@ resources:
   - gap-monitor.yaml
   - reconciler.yaml
   - sender.yaml
+  - pusher.yaml
   - console.yaml
 
 # Applied in this order, each over what is there.

@@ -109,6 +109,26 @@ tests:
               runbook: docs/runbook.md#sendtrailsendsmissing
       - { eval_time: 6m, alertname: SendtrailManyGaps }
 
+  - name: A pusher that falls behind pages, and endpoints that fail do not
+    interval: 1m
+    input_series:
+      - series: sendtrail_pusher_lag_seconds{instance="a"}
+        values: 0x20
+      - series: sendtrail_pusher_lag_seconds{instance="b"}
+        values: 0x9 60+60x10
+      - series: sendtrail_pusher_endpoints{state="failing",instance="a"}
+        values: 500x20
+    alert_rule_test:
+      - { eval_time: 9m, alertname: SendtrailPusherBehind }
+      - { eval_time: 16m, alertname: SendtrailPusherBehind }
+      - eval_time: 17m
+        alertname: SendtrailPusherBehind
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations:
+              summary: "Push is 8m 0s behind."
+              runbook: docs/runbook.md#sendtrailpusherbehind
+
   - name: A dead or absent service pages, and one replica of two warns
     interval: 1m
     input_series:
@@ -123,6 +143,8 @@ tests:
       - series: up{job="sendtrail",service="reconciler",instance="a"}
         values: 1x25
       - series: up{job="sendtrail",service="sender",instance="a"}
+        values: 1x25
+      - series: up{job="sendtrail",service="pusher",instance="a"}
         values: 1x25
       - series: up{job="sendtrail",service="router",instance="b"}
         values: 1x4 0x20

@@ -73,6 +73,15 @@ groups:
           summary: "The {{ $labels.service }} is minutes behind."
           runbook: docs/runbook.md#sendtrailconsumerbehind
 
+      # An endpoint that is down or slow does not raise this gauge, so it pages nobody.
+      - alert: SendtrailPusherBehind
+        expr: max(sendtrail_pusher_lag_seconds) > 5 * 60
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "Push is {{ $value | humanizeDuration }} behind."
+          runbook: docs/runbook.md#sendtrailpusherbehind
+
       - alert: SendtrailReplayStalled
         expr: |
           time() - max(sendtrail_consumer_watermark_timestamp_seconds{topic="replay"}) > 30 * 60

@@ -22,3 +22,4 @@ scrape_configs:
       - { targets: [127.0.0.1:8713], labels: { service: gap-monitor } }
       - { targets: [127.0.0.1:8714], labels: { service: reconciler } }
       - { targets: [127.0.0.1:8715], labels: { service: sender } }
+      - { targets: [127.0.0.1:8717], labels: { service: pusher } }

@@ -37,3 +37,4 @@ groups:
       - { record: sendtrail:expected, expr: vector(1), labels: { service: gap-monitor } }
       - { record: sendtrail:expected, expr: vector(1), labels: { service: reconciler } }
       - { record: sendtrail:expected, expr: vector(1), labels: { service: sender } }
+      - { record: sendtrail:expected, expr: vector(1), labels: { service: pusher } }

@@ -45,7 +45,8 @@ def check_printed_commands(up):
     commands = [line for line in up.output().splitlines() if "SENDTRAIL_DATA_DIR=" in line]
     assert len(commands) >= 4
     for command in commands:
-        ending = " --from-start --limit 1" if command.endswith("tail") else ""
+        endings = {"tail": " --from-start --limit 1", "endpoint": " --no-follow"}
+        ending = endings.get(command.split()[-1], "")
         with paste(command + ending) as pasted:
             pasted.stdout.read()
         assert pasted.returncode == 0, command

@@ -12,7 +12,7 @@ from sendtrail.domain.health.services import SERVICES
 from sendtrail.infra.database import connect
 from sendtrail.infra.environment import given_variables
 from sendtrail.infra.invocation import command
-from sendtrail.infra.service import on_stop_signals, sender_url, webhook_url
+from sendtrail.infra.service import on_stop_signals, sandbox_endpoint_url, sender_url, webhook_url
 from sendtrail.local.first_try import sample_request
 from sendtrail.local.stack import Stack, running_stack
 
@@ -92,4 +92,12 @@ def _welcome(stack: Stack) -> None:
         print("\nSend an email. Do it twice, and then see the one that went out:")
         print(f"  {sample_request(settings)}")
         print(f"  {command('sandbox', 'mail', data_dir=settings.data_dir)}")
+        print("\nPush a tenant's events to the sandbox's own endpoint, and open its portal:")
+        for words in (
+            ["endpoints", "add", "acme", sandbox_endpoint_url(settings)],
+            ["sandbox", "endpoint"],
+            ["portal", "link", "acme"],
+        ):
+            print(f"  {command(*words, data_dir=settings.data_dir)}")
+        print("To make that endpoint fail, run `sandbox set --endpoint-status 500`.")
     print("\nCtrl-C stops everything.\n", flush=True)

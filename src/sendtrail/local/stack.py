@@ -166,7 +166,7 @@ def _start_services(stack: Stack, environment: Mapping[str, str]) -> None:
 
 
 def _drain(stack: Stack) -> None:
-    stack.supervisor.stop("reconciler", "sender", "console")
+    stack.supervisor.stop("reconciler", "sender", "pusher", "console")
     stack.supervisor.stop(STAND_IN)
     stack.supervisor.stop("gateway")
     # A courtesy: whatever is not handled by then waits in Kafka for the next start.

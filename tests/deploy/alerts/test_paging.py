@@ -12,7 +12,7 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.slow
 
 GAPS = "ManyGaps GapsNotClosing GapsOpen"
-BEHIND = "ConsumerBehind:archiver ConsumerBehind:router ConsumerBehind:gap-monitor"
+BEHIND = "ConsumerBehind:archiver ConsumerBehind:router ConsumerBehind:gap-monitor PusherBehind"
 # For each cause, the one alert that should page, and then its symptoms.
 OUTAGES = {
     "the gateway dies": f"ServiceDown:gateway Silence WebhookDisabled {GAPS}",
@@ -28,6 +28,7 @@ OUTAGES = {
     "no gateway has run yet": "ServiceDown:gateway ReconcilerStuck:ids_differ Silence",
     "Postgres is away during sends": f"SendApiFailing {BEHIND} ReconcilerStuck",
     "Resend is away": "SendingStopped:unavailable SendingSlow ReconcilerStuck:failing",
+    "the pusher has too little CPU": "PusherBehind",
     "mail is stuck": GAPS,
 }
 

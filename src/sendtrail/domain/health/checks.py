@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from sendtrail.domain.gaps import store as gap_store
 from sendtrail.domain.health.findings import Finding, Result, worst_first
 from sendtrail.domain.health.jobs import check_jobs
+from sendtrail.domain.health.push import check_push
 from sendtrail.domain.health.reputation import check_reputation
 from sendtrail.domain.health.services import CONSUMERS, PIPELINE
 from sendtrail.domain.health.webhook import (
@@ -18,6 +19,7 @@ from sendtrail.domain.health.webhook import (
     check_webhook,
     last_arrival,
 )
+from sendtrail.domain.push.leases import read_status as read_push_status
 from sendtrail.domain.recovery.completeness import Completeness, read_completeness
 from sendtrail.domain.recovery.probing import read_probe
 from sendtrail.domain.recovery.webhook_check import read_webhook_check
@@ -81,6 +83,7 @@ def assess(db: Database, settings: Settings, reach: Reach) -> Health:
         *check_gaps(db, gaps, cure=command("gaps", "list", data_dir=settings.data_dir)),
         *_or_ok(_sending(backlog), "sending", "No mail is held or late."),
         *check_reputation(db, settings, ranking),
+        check_push(read_push_status(db)),
         *_or_ok(check_jobs(db, settings), "jobs", "No job is stuck."),
         *check_disks(settings),
     ]
@@ -204,7 +207,7 @@ def check_gaps(db: Database, counts: dict[str, int], cure: str | None) -> list[F
         if counts[kind]
     ]
     if is_stale(read_watermark(db, "gap-monitor")):
-        findings += [Finding("gaps", "unknown", "Without the gap monitor, new gaps are not found.")]
+        findings += [Finding("gaps", "unknown", "Recent mail has not been checked for gaps.")]
     return findings or [Finding("gaps", "ok", "No gap is open.")]
 
 

@@ -2,4 +2,4 @@
 
 PIPELINE = ("archiver", "router", "gap-monitor")
 CONSUMERS = (*PIPELINE, "sender")
-SERVICES = (*CONSUMERS, "gateway", "reconciler", "console")
+SERVICES = (*CONSUMERS, "gateway", "reconciler", "pusher", "console")
