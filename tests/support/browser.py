@@ -81,3 +81,16 @@ def _serious_violations(page, only_colours):
         for violation in found
         if violation["impact"] in ("serious", "critical")
     ]
+
+
+def press(page, label):
+    page.get_by_role("button", name=label, exact=True).first.click()
+
+
+def confirm(page, label, title):
+    """Press a button, and then the one in its dialog, which must have this title."""
+    press(page, label)
+    dialog = page.get_by_role("dialog", name=title)
+    text = dialog.inner_text()
+    dialog.get_by_role("button", name=label).click()
+    return text

@@ -24,7 +24,7 @@ class Scene:
     def __init__(self, deployment, resend):
         self.deployment, self.resend = deployment, resend
         deployment.use(resend)
-        deployment.configure(SENDTRAIL_GAP_SLO="1s")
+        deployment.configure(SENDTRAIL_GAP_SLO="1s", SENDTRAIL_PUSH_ALLOWED_NETWORKS="127.0.0.0/8")
         resend.ours = resend.add_webhook(webhook_url(deployment.settings), secret=SECRET)
         deployment.start(*SERVICES)
         self.url = console_url(deployment.settings)
@@ -92,6 +92,8 @@ class Scene:
             "tenants-reputation": "/reputation/tenant?tenant=acme",
             "suppressions": "/suppressions",
             "tenants": "/tenants",
+            "tenant": "/tenant?name=acme",
+            "endpoints": "/endpoints",
             "keys": "/keys",
             "people": "/people",
             "activity": "/activity",

@@ -19,6 +19,7 @@ from sendtrail.operations.caller import Caller
 from sendtrail_console.context import Page, RequestContext
 from sendtrail_console.pages import activity as activity_pages
 from sendtrail_console.pages import (
+    endpoints,
     gaps,
     journey_editor,
     journeys,
@@ -31,6 +32,7 @@ from sendtrail_console.pages import (
     reputation,
     search,
     suppressions,
+    tenant,
     tenants,
     unrouted,
 )
@@ -41,7 +43,7 @@ lazy from sendtrail_console import oidc  # Authlib takes long to load
 log = structlog.get_logger()
 
 _SECTIONS = (
-    *(journey_editor, partials),
+    *(journey_editor, partials, tenant, endpoints),
     *(overview, search, gaps, unrouted, replay, messages),
     *(journeys, reputation, suppressions, tenants, keys, people, activity_pages),
 )

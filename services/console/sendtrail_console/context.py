@@ -41,6 +41,9 @@ class RequestContext(Context):
     def text(self, name: str) -> str | None:
         return self.fields.get(name, "").strip() or None
 
+    def texts(self, *names: str) -> dict[str, object]:
+        return {name: self.text(name) for name in names}
+
     def required(self, name: str) -> str:
         if not (text := self.text(name)):
             raise _invalid(name, "is required")

@@ -32,6 +32,17 @@ PAGES: dict[str, Scope] = {
     "/address": "events:read",
     "/gaps": "gaps:read",
     "/messages": "messages:read",
+    "/endpoints": "endpoints:read",
+    "/endpoint": "endpoints:read",
+    "/endpoints/add": "endpoints:write",
+    **{
+        f"/endpoint/{action}": "endpoints:write"
+        for action in (
+            *("update", "secret", "rotate", "enable", "disable", "delete", "test"),
+            *("resend-event", "resend-failed", "resend-span"),
+        )
+    },
+    "/tenant": "tenants:read",
     "/keys": "keys:read",
     "/keys/create": "keys:write",
     "/keys/revoke": "keys:write",

@@ -13,9 +13,11 @@ from sendtrail_console.context import url
 from sendtrail_console.forms import in_words
 
 _TONES = {
-    "good": "delivered opened clicked active live accepted",
-    "bad": "bounced complained failed unknown event_lost no_outcome dead revoked bounce complaint",
-    "warn": "delivery_delayed delayed suppressed expired held no_sent mail_stuck unclear draft",
+    "good": "delivered opened clicked active live accepted running",
+    "bad": "bounced complained failed unknown event_lost no_outcome dead revoked bounce complaint"
+    " failing",
+    "warn": "delivery_delayed delayed suppressed expired held no_sent mail_stuck unclear draft"
+    " disabled",
     "info": "sent sending queued scheduled requested",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}

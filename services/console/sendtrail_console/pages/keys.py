@@ -1,30 +1,34 @@
 from sendtrail.domain.access.scopes import SCOPES
 from sendtrail.operations import keys
-from sendtrail.operations.paging import all_rows
-from sendtrail_console.context import Page, Redirect, RequestContext, Routes
+from sendtrail.operations.operation import Request
+from sendtrail.operations.tenant_lists import list_tenant_names
+from sendtrail_console.context import Page, Redirect, RequestContext, Routes, url
 
 routes = Routes()
 
 
 @routes.view("/keys")
 def listing(context: RequestContext) -> Page:
-    return _listing(context, None)
-
-
-def _listing(context: RequestContext, secret: str | None) -> Page:
-    rows = list(all_rows(keys.list_keys, context, keys.ListKeys.parse({})))
-    return Page("keys.html", {"keys": rows, "secret": secret, "scopes": SCOPES})
+    values = {
+        "page": keys.list_keys(context, keys.ListKeys.parse(context.texts("tenant", "after"))),
+        "scopes": [scope for scope in SCOPES if context.caller.may(scope)],
+        "tenants": list_tenant_names(context, Request()),
+    }
+    return Page("keys.html", values)
 
 
 @routes.view("/keys/create", "POST")
 def create(context: RequestContext) -> Page:
-    fields = {name: context.text(name) for name in ("mode", "tenant", "name")}
     scopes = [scope for scope in SCOPES if context.text(scope)]
-    made = keys.create_key(context, keys.CreateKey.parse(fields | {"scopes": scopes or None}))
-    return _listing(context, made.key)
+    fields = context.texts("mode", "tenant", "name") | {"scopes": scopes or None}
+    key = keys.create_key(context, keys.CreateKey.parse(fields))
+    is_unknown = key.tenant and key.tenant not in list_tenant_names(context, Request())
+
+    return Page("key.html", {"key": key, "is_unknown": is_unknown})
 
 
 @routes.view("/keys/revoke", "POST")
 def revoke(context: RequestContext) -> Redirect:
-    keys.revoke_key(context, keys.RevokeKey.parse({"id": context.text("id")}))
-    return context.after_change("/keys")
+    keys.revoke_key(context, keys.RevokeKey.parse(context.texts("id")))
+    tenant = context.text("of_tenant")
+    return context.after_change(url("/tenant", name=tenant) if tenant else "/keys")

@@ -104,10 +104,10 @@ def _pipeline_charts(
         for kind in get_args(Kind)
     }
     lags = {name: [of_all.get((period, name)) for period in periods] for name in CONSUMERS}
-    return [
-        chart("Open gaps", labels, gaps, _count),
-        chart("Consumer lag, all tenants", labels, lags, _count),
-    ]
+    charts = [chart("Open gaps", labels, gaps, _count)]
+    if not context.in_portal:
+        charts.append(chart("Consumer lag, all tenants", labels, lags, _count))
+    return charts
 
 
 def _share(counts: Counter[str], name: str) -> float | None:
