@@ -99,6 +99,8 @@ CASES = {
     "list_gaps": [{}],
     "count_gaps": [{}],
     "dismiss_gaps": [{"since": "1d"}],
+    "list_gap_dismissals": [{}],
+    "restore_gaps": [{"email_ids": ["$email"]}],
     "list_slos": [{}],
     "list_jobs": [{}],
     "get_job": [{"id": "$job"}],
@@ -140,7 +142,7 @@ PLAIN = {
     *("tag", "window"),
     *("expires_after", "version"),
     *("layout", "sample", "locale", "locales", "html", "step", "variables"),
-    *("created_since", "created_until", "search"),
+    *("created_since", "created_until", "search", "dismissed_at"),
     *("role", "keys", "return_url"),
     *("url", "description", "headers", "rate_limit", "ordered", "expire_old", "failed"),
 }

@@ -21,7 +21,7 @@ app = typer.Typer()
 
 Search = Annotated[
     str | None,
-    typer.Argument(help="An address, an email, event or message id, or an idempotency key."),
+    typer.Argument(help="An address, its start or domain, an id, or an idempotency key."),
 ]
 Type = Annotated[str | None, typer.Option("--type", help="Such as email.bounced.")]
 EmailId = Annotated[str | None, typer.Option(help="Only this email's.")]

@@ -8,14 +8,20 @@ from sendtrail.cli.output import note, plain, print_columns, print_json, print_t
 from sendtrail.errors import SendtrailError
 from sendtrail.infra.encoding import as_dict
 from sendtrail.operations import search as searching
-from sendtrail.operations.history import MOST_LINES, GetAddressHistory, History, get_address_history
+from sendtrail.operations.history import (
+    MOST_LINES,
+    GetAddressHistory,
+    History,
+    Mail,
+    get_address_history,
+)
 from sendtrail.operations.timeline import EmailId, Timeline, get_email
 
 
 def find(
     search: Annotated[
         str,
-        typer.Argument(help="An address, an email, event or message id, or an idempotency key."),
+        typer.Argument(help="An address, its start or domain, an id, or an idempotency key."),
     ],
     subject: Subject = "",
     tenant: Tenant = None,
@@ -27,7 +33,8 @@ def find(
     filters = {"subject": subject, "tenant": tenant, "since": since, "until": until}
     answers: list[History | Timeline] = []
     with calling() as context:
-        for hit in searching.search(context, searching.Search.parse({"q": search})).hits:
+        found = searching.search(context, searching.Search.parse({"q": search}))
+        for hit in found.hits:
             if hit.kind == "address":
                 request = GetAddressHistory.parse(
                     filters | {"address": hit.id, "limit": MOST_LINES}
@@ -38,7 +45,9 @@ def find(
             else:
                 raise SendtrailError("That event belongs to no email. `events show` shows it.")
     if not answers:
-        raise SendtrailError(f"Nothing has the id or key {plain(search)}.")
+        raise SendtrailError(
+            f"Nothing has the id or key {plain(search)}, and no address matches it."
+        )
     for answer in answers:
         if as_json:
             print_json(answer)
@@ -46,13 +55,19 @@ def find(
             _print_history(answer)
         else:
             _print_timeline(answer)
+    if found.more:
+        note("More addresses match. Type more of the one that you mean.")
 
 
 def _print_history(found: History) -> None:
+    print(f"Mail for {plain(found.address)}")
     if cause := found.suppression:
         print(f"Suppressed since {plain(cause.since)}: {plain(cause.reason)}.\n")
     if found.mail:
-        rows = [as_dict(m) | {"id": m.email_id or m.message_id or m.event_id} for m in found.mail]
+        rows = [
+            as_dict(m) | {"id": m.email_id or m.message_id or m.event_id, "reason": _reason(m)}
+            for m in found.mail
+        ]
         print_table(rows, ["at", "outcome", "reason", "tenant", "id", "subject"])
     else:
         print(f"No mail for {plain(found.address)} matches.")
@@ -64,6 +79,12 @@ def _print_history(found: History) -> None:
         if until
         else "Not checked against Resend."
     )
+
+
+def _reason(mail: Mail) -> str | None:
+    if mail.gap:
+        return f"open gap: {mail.gap.diagnosis or mail.gap.kind}"
+    return "dismissed gap" if mail.gap_dismissed_at else mail.reason or mail.detail
 
 
 def _print_timeline(found: Timeline) -> None:

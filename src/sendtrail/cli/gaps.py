@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from sendtrail.cli.output import (
     print_listing,
 )
 from sendtrail.domain.gaps import store
+from sendtrail.infra.invocation import command
 from sendtrail.operations import gaps
 from sendtrail.operations.caller import Context
 from sendtrail.operations.paging import all_rows
@@ -85,13 +87,53 @@ def dismiss(
                 f"Dismiss every open gap ({count.gaps:,})?", assume_yes=yes or bool(asked.given)
             )
             # One that opens while the question stands was not counted, and stays.
-            counted = {"opened_before": count.judged_until, "counted": count.gaps}
+            counted: dict[str, object] = {
+                "opened_before": count.judged_until,
+                "counted": count.gaps,
+            }
+            counted |= {"counted_at": count.counted_at}
             outcome = gaps.dismiss_gaps(context, gaps.DismissGaps.parse(chosen | counted))
     if as_json:
         dismissed = outcome.dismissed if outcome else 0
         print_json({"gaps": count.gaps, "by_kind": count.by_kind, "dismissed": dismissed})
     elif outcome:
         print(plain(outcome.summary()))
+        undo = ("gaps", "restore", "--dismissed-at", outcome.dismissed_at.isoformat())
+        note(f"To undo this, run:\n  {command(*undo, data_dir=context.settings.data_dir)}")
+
+
+@app.command()
+def dismissals(tenant: Tenant = None, limit: Limit = None, as_json: Json = False) -> None:
+    """List when gaps were dismissed that still lack their event, the latest first."""
+    request = gaps.ListDismissals.parse({"tenant": tenant})
+    with calling() as context:
+
+        def rows(most: int | None) -> Iterator[dict[str, object]]:
+            # To the microsecond, as `restore` needs it.
+            for row in all_rows(gaps.list_gap_dismissals, context, request, most):
+                yield {"dismissed_at": row.dismissed_at.isoformat(), "gaps": row.gaps}
+
+        empty = "No gap is dismissed."
+        print_listing(rows, ["dismissed_at", "gaps"], limit=limit, as_json=as_json, empty=empty)
+
+
+@app.command()
+def restore(
+    dismissed_at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="As `gaps dismissals` prints it.")
+    ] = None,
+    email_ids: EmailIds = None,
+    tenant: Tenant = None,
+    as_json: Json = False,
+) -> None:
+    """Undo a dismissal, so that its gaps are open again."""
+    chosen = {"dismissed_at": dismissed_at, "email_ids": email_ids, "tenant": tenant}
+    with calling() as context:
+        outcome = gaps.restore_gaps(context, gaps.RestoreGaps.parse(chosen))
+    if as_json:
+        print_json(outcome)
+    else:
+        print(outcome.summary())
 
 
 @app.command()

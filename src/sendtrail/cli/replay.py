@@ -70,6 +70,9 @@ def replay(
             )
         note(f"{count.events} events to replay.")
         print_counts(count.by_type)
+        if count.routable < count.judged:
+            which = "these" if count.judged == count.events else f"the oldest {count.judged:,}"
+            note(f"Of {which}, {count.routable:,} would reach a tenant today.")
         if not dry_run and (count.events or count.replay_id):
             confirm(f"Send these {count.events:,} events?", assume_yes=yes)
             asked = chosen | {"rate": rate, "counted_at": count.counted_at}

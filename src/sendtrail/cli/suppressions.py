@@ -70,14 +70,17 @@ def import_(
 
 @app.command("list")
 def list_(
-    address: Annotated[str | None, typer.Argument(help="Only this one.")] = None,
+    address: Annotated[
+        str | None, typer.Argument(help="An address, its start or its domain.")
+    ] = None,
     reason: Annotated[Reason | None, typer.Option(help="Only for this reason.")] = None,
     limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """List the suppressed addresses."""
-    request = suppressions.ListSuppressions.parse({"address": address, "reason": reason})
-    columns, empty = ["address", "reason", "since", "email_id"], "None is suppressed."
+    request = suppressions.ListSuppressions.parse({"search": address, "reason": reason})
+    columns = ["address", "reason", "since", "email_id"]
+    empty = "No suppression matches." if address or reason else "None is suppressed."
     with calling() as context:
         print_pages(
             suppressions.list_suppressions, context, request, columns, limit, as_json, empty

@@ -31,7 +31,7 @@ def list_(
 ) -> None:
     """List the events that have reached no tenant, roughly the newest first."""
     chosen = {"reason": reason, "tenant": tenant, "type": type, "until": until, "dead": dead}
-    columns = ["received_at", "event_id", "type", "reason", "tenant", "recipients"]
+    columns = ["received_at", "event_id", "type", "reason", "obstacle", "tenants", "domains"]
     request, empty = unrouted.ListUnrouted.parse(chosen), "No unrouted event matches."
     with calling() as context:
         print_pages(unrouted.list_unrouted, context, request, columns, limit, as_json, empty)
@@ -54,7 +54,7 @@ def dismiss(
     chosen |= {"event_id": event_id}
     dismissed = 0
     with calling() as context:
-        count = unrouted.count_unrouted(context, unrouted.ChooseUnrouted.parse(chosen))
+        count = unrouted.count_unrouted(context, unrouted.CountUnrouted.parse(chosen))
         note(f"{count.events:,} unrouted events match.")
         print_counts(count.by_reason)
         if count.events and not dry_run:

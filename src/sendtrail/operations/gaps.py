@@ -7,11 +7,13 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sendtrail.domain.gaps import store
+from sendtrail.domain.gaps import dismissals, store
+from sendtrail.domain.gaps.dismissals import GapDismissal
 from sendtrail.domain.gaps.store import Diagnosis, Gap, Kind, Slo
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.errors import RefusedError
 from sendtrail.infra.consuming.positions import is_stale, read_watermark
+from sendtrail.infra.database import database_time
 from sendtrail.infra.durations import parse_duration, spell_duration
 from sendtrail.operations.caller import Context, no_such
 from sendtrail.operations.operation import Request, Time, change, query
@@ -43,6 +45,14 @@ class GapFilter(Request):
         """The names of the filters that narrow it down."""
         return [name for name in GapFilter.model_fields if getattr(self, name) is not None]
 
+    def describe(self) -> str:
+        given = self.model_dump(mode="json", include=set(self.given))
+        if self.email_ids:
+            given["email"] = " ".join(given.pop("email_ids")[:10])
+        for name in given.keys() & {"kind", "diagnosis"}:
+            given[name] = given[name].replace("_", " ")
+        return ", ".join(f"{name}: {value}" for name, value in given.items() if value) or "all"
+
 
 class ListGaps(GapFilter, PageRequest):
     pass
@@ -53,11 +63,30 @@ class DismissGaps(GapFilter):
     """The count's `judged_until`, so that newer gaps stay open. Required if there is no filter."""
     counted: int | None = Field(None, ge=0)
     """The count's `gaps`. If more than these match by now, none is dismissed."""
+    counted_at: Time | None = None
+    """The count's `counted_at`, so that gaps which got the chosen diagnosis later stay open."""
 
     @model_validator(mode="after")
     def _is_meant(self) -> Self:
         if not (self.given or self.opened_before):
             raise ValueError("Give a filter, or `opened_before` to dismiss every gap up to then")
+        return self
+
+
+class ListDismissals(PageRequest):
+    tenant: _Name | None = None
+
+
+class RestoreGaps(Request):
+    tenant: _Name | None = None
+    dismissed_at: Time | None = None
+    """That of a dismissal, exactly."""
+    email_ids: list[_Name] | None = Field(None, min_length=1, max_length=10_000)
+
+    @model_validator(mode="after")
+    def _is_meant(self) -> Self:
+        if not (self.dismissed_at or self.email_ids):
+            raise ValueError("Give `dismissed_at` or `email_ids`")
         return self
 
 
@@ -84,15 +113,30 @@ class GapCount:
     by_kind: dict[str, int]
     judged_until: datetime | None  # No gap that opens later is known yet.
     stale: bool  # The gap monitor is stopped or behind.
+    counted_at: datetime
+    dismissed: int  # of the tenant, or of all, that still lack their event
 
 
 @dataclass(frozen=True)
 class DismissedGaps:
     dismissed: int
     filter: str
+    dismissed_at: datetime  # by which it can be undone
+
+    @property
+    def is_partial(self) -> bool:
+        return not self.dismissed
 
     def summary(self) -> str:
         return f"Gaps dismissed: {self.dismissed:,} ({self.filter})."
+
+
+@dataclass(frozen=True)
+class RestoredGaps:
+    restored: int
+
+    def summary(self) -> str:
+        return f"Gaps opened again: {self.restored:,}."
 
 
 @dataclass(frozen=True)
@@ -117,30 +161,48 @@ def list_gaps(context: Context, request: ListGaps) -> Page[Gap]:
 def count_gaps(context: Context, request: GapFilter) -> GapCount:
     """Count the open gaps, and say up to when the gap monitor has judged."""
     watermark = read_watermark(context.db, "gap-monitor")
-    counts = store.count_gaps(context.db, replace(request.chosen(context), opened_before=watermark))
+    now = database_time(context.db)
+    chosen = replace(request.chosen(context), opened_before=watermark, diagnosed_before=now)
+    counts = store.count_gaps(context.db, chosen)
+    dismissed = dismissals.count_dismissed(context.db, chosen.reach)
     by_kind = {kind: count for kind, count in counts.items() if count}
-    return GapCount(sum(counts.values()), by_kind, watermark, is_stale(watermark))
+    return GapCount(sum(counts.values()), by_kind, watermark, is_stale(watermark), now, dismissed)
 
 
 @change("gaps:write", "Dismiss gaps", for_tenants=True)
 def dismiss_gaps(context: Context, request: DismissGaps) -> DismissedGaps:
     """End gaps that will never close. An event that still comes is routed as usual."""
-    chosen = replace(request.chosen(context), opened_before=request.opened_before)
+    chosen, now = request.chosen(context), database_time(context.db)
+    chosen = replace(
+        chosen, opened_before=request.opened_before, diagnosed_before=request.counted_at
+    )
     with context.db.transaction():
-        dismissed = store.dismiss_gaps(context.db, chosen)
-        # A new diagnosis or a shorter SLO can bring in gaps that opened before the count.
+        dismissed = dismissals.dismiss(context.db, chosen, now)
+        # A shorter SLO can bring in gaps that opened before the count.
         if request.counted is not None and dismissed > request.counted:
             raise RefusedError(
                 "conflict",
                 f"The gaps that match now number {dismissed:,}, but {request.counted:,} were "
                 "counted. None was dismissed. Count them again.",
             )
-    given = request.model_dump(mode="json", include=set(request.given))
-    values = (
-        " ".join(value[:10]) if isinstance(value, list) else value for value in given.values()
-    )
-    which = ", ".join(f"{name}={value}" for name, value in zip(given, values, strict=True))
-    return DismissedGaps(dismissed, which or "all")
+    return DismissedGaps(dismissed, request.describe(), now)
+
+
+@query("gaps:read", for_tenants=True)
+def list_gap_dismissals(context: Context, request: ListDismissals) -> Page[GapDismissal]:
+    """List the times at which gaps were dismissed that still lack their event, the latest first."""
+    reach, before = context.caller.narrow(request.tenant), request.last_key(datetime)
+    fetch = partial(dismissals.list_dismissals, context.db, reach=reach, before=before)
+    return request.page(fetch, lambda dismissal: dismissal.dismissed_at)
+
+
+@change("gaps:write", "Restore gaps", for_tenants=True)
+def restore_gaps(context: Context, request: RestoreGaps) -> RestoredGaps:
+    """Undo a dismissal. A gap whose event has come meanwhile stays closed."""
+    reach = context.caller.narrow(request.tenant)
+    if restored := dismissals.restore(context.db, reach, request.dismissed_at, request.email_ids):
+        return RestoredGaps(restored)
+    raise RefusedError("not_found", "No dismissed gap matches. It may be open again, or closed.")
 
 
 @query("gaps:read", for_tenants=True)

@@ -1,5 +1,6 @@
 """What happened to the mail for an address."""
 
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -11,16 +12,23 @@ from pydantic import Field
 from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.archive.model import subject_in
 from sendtrail.domain.archive.queries import Filter, list_events, scan
+from sendtrail.domain.events.own import MESSAGE_PREFIX
+from sendtrail.domain.events.tags import MESSAGE_TAG
+from sendtrail.domain.gaps import dismissals
+from sendtrail.domain.gaps import store as gap_store
 from sendtrail.domain.recovery.completeness import Completeness, read_completeness
+from sendtrail.domain.recovery.diagnosis import follow_scheduled
 from sendtrail.domain.sending import queries as log
+from sendtrail.domain.sending.outcomes import most_telling, rank
 from sendtrail.domain.suppressions.store import Suppression, find_suppression
 from sendtrail.domain.tenants.reach import ALL_TENANTS
+from sendtrail.infra.database import Row
 from sendtrail.operations.caller import Context
 from sendtrail.operations.events import EventFilters, has_subject, visible_subject
 from sendtrail.operations.operation import query
 from sendtrail.operations.paging import PageRequest, cursor_of
 from sendtrail.operations.search import Name
-from sendtrail.operations.timeline import rank
+from sendtrail.operations.timeline import detail_of, masked_detail
 
 _AT_ONCE = 3000  # events, and as many messages
 _MOST_READ = 50_000
@@ -47,6 +55,10 @@ class Mail:
     mode: str | None = None
     reason: str | None = None
     types: list[str] = field(default_factory=list)
+    detail: str | None = None  # why it bounced or failed
+    gap: gap_store.Gap | None = None  # that is open
+    gap_dismissed_at: datetime | None = None
+    asking_resend: bool = False  # whether this scheduled email was canceled
 
 
 @dataclass(frozen=True)
@@ -75,10 +87,12 @@ def get_address_history(context: Context, request: GetAddressHistory) -> History
     # Others may have the very same time.
     older_than = max((cut + timedelta(microseconds=1) for cut in cuts if cut), default=None)
     mail, end = sorted(lines.values(), key=lambda m: m.at, reverse=True), start + request.limit
-    _sum_up(context, address, shown := mail[start:end])
+    emails = {line.email_id: line for line in mail[start:end] if line.email_id}
+    _sum_up(context, address, emails)
+    _add_gaps(context, address, emails)
     following = (until or asked_at, end) if end < len(mail) else older_than and (older_than, 0)
     return History(
-        *(address, shown, len(mail), older_than, find_suppression(db, reach, address)),
+        *(address, mail[start:end], len(mail), older_than, find_suppression(db, reach, address)),
         read_completeness(db) if reach is ALL_TENANTS else None,
         cursor_of(following) if following else None,
     )
@@ -96,7 +110,10 @@ def _add_events(
             if event["matches"] and has_subject(subject, part):
                 at, email_id = event["created_at"] or received_at, event["email_id"]
                 first = Mail(at, event["type"], subject, event["tenant"], email_id)
-                line = lines.setdefault(email_id or event["event_id"], first)
+                # Our own event of a message's end gives way to the message.
+                is_own = (event["type"] or "").startswith(MESSAGE_PREFIX)
+                about = event["tags"].get(MESSAGE_TAG) if is_own else email_id
+                line = lines.setdefault(about or event["event_id"], first)
                 line.at, line.event_id = min(line.at, at), None if email_id else event["event_id"]
                 line.subject = line.subject or subject
                 added += 1
@@ -122,18 +139,38 @@ def _add_messages(
         if known := lines.get(m.email_id or ""):
             known.message_id = m.id
         elif has_subject(subject, part):
+            state = "suppressed" if chosen.address in m.left_out else m.state
             lines[m.id] = Mail(
-                m.created_at, m.state, subject, m.tenant, m.email_id, m.id, None, m.mode, m.reason
+                m.created_at, state, subject, m.tenant, m.email_id, m.id, None, m.mode, m.reason
             )
     return messages[-1].created_at if len(messages) == _AT_ONCE else None
 
 
-def _sum_up(context: Context, address: str, mail: list[Mail]) -> None:
+def _sum_up(context: Context, address: str, emails: dict[str, Mail]) -> None:
     """Give each email its outcome by all its events, also those that the filters left out."""
-    by_email = {line.email_id: line for line in mail if line.email_id}
-    chosen = Filter(context.caller.reach, email_ids=list(by_email))
-    for event in list_events(context.db, None, chosen, with_bodies=False):
+    db, caller, by_email = context.db, context.caller, defaultdict[str, list[Row]](list)
+    for event in list_events(db, None, Filter(caller.reach, email_ids=list(emails))):
         if address in event["recipients"]:
-            line = by_email[event["email_id"]]
-            line.types = sorted({*line.types, event["type"]}, key=rank)
-            line.outcome = line.types[-1]
+            by_email[event["email_id"]].append(event)
+    for email_id, events in by_email.items():
+        line, telling = emails[email_id], most_telling(events)
+        line.types = sorted({event["type"] for event in events}, key=rank)
+        line.outcome = telling["type"]
+        line.detail = next(filter(None, map(detail_of, [telling, *events])), None)
+        if caller.masked:
+            line.detail = masked_detail(line.detail, subject_in(telling["body"]))
+    scheduled = [id_ for id_, line in emails.items() if line.outcome == "email.scheduled"]
+    for email_id, answer in follow_scheduled(db, scheduled).items():
+        emails[email_id].asking_resend = answer.is_awaited
+        if answer.canceled_by:
+            emails[email_id].outcome = "canceled"
+
+
+def _add_gaps(context: Context, address: str, emails: dict[str, Mail]) -> None:
+    db, reach = context.db, context.caller.reach
+    chosen = gap_store.Filter(reach, email_ids=list(emails), recipient=address)
+    for gap in list(gap_store.find_gaps(db, None, chosen)):
+        emails[gap.email_id].gap = gap
+    dismissed = dismissals.times_of(db, reach, list(emails))
+    for email_id, line in emails.items():
+        line.gap_dismissed_at = dismissed.get((email_id, address))

@@ -8,7 +8,7 @@ from pydantic import Field
 from sendtrail.domain.gaps import store as gap_store
 from sendtrail.domain.jobs import store as job_store
 from sendtrail.domain.jobs.store import Job
-from sendtrail.domain.recovery import checkpoint, diagnosis
+from sendtrail.domain.recovery import diagnosis
 from sendtrail.domain.recovery.backfill_plan import Plan
 from sendtrail.domain.recovery.completeness import Completeness, read_completeness
 from sendtrail.errors import RefusedError
@@ -65,10 +65,10 @@ def recover_gaps(context: Context, request: GapFilter) -> RecoveringGaps:
         raise RefusedError("conflict", cause)
     if not (oldest := list(gap_store.find_gaps(db, _MOST_ASKED_AGAIN, request.chosen(context)))):
         raise RefusedError("not_found", "No open gap matches. It may have closed meanwhile.")
+    arguments = Reconcile(since=(since := oldest[0].since - _LOOK_BACK)).model_dump()
     with db.transaction():
-        checkpoint.check_again(db, since := oldest[0].since - _LOOK_BACK)
         diagnosis.ask_soon(db, [gap.email_id for gap in oldest])
-        started = start_job(context, "reconciliation", Reconcile().model_dump(), tenant=None)
+        started = start_job(context, "reconciliation", arguments, tenant=None)
     return RecoveringGaps(started.job, since)
 
 

@@ -28,6 +28,8 @@ class Reconcile(Request):
     """Only find the missing events and count them."""
     scan: bool = True
     """Whether to read Resend's list first. After a dry run there is no need to."""
+    since: Time | None = None
+    """Also check the list again from this time on, though it has been checked before."""
 
 
 class StartBackfill(Request):
@@ -61,6 +63,9 @@ class _Pass:
     found_at: datetime | None = None
     moved_at: datetime | None = None
     expired_before: int = 0
+    cursor: str | None = None  # of the part that is checked again
+    is_checked_again: bool = False
+    found_again: int = 0
     missing: int = 0
     retrying: int = 0
     remaining: int = 0
@@ -77,13 +82,20 @@ class _Pass:
 def _reconcile(db: Database, settings: Settings, held: Lease) -> Steps:
     request, state = Reconcile.parse(held.arguments), msgspec.convert(held.checkpoint or {}, _Pass)
     with _reconciler(db, settings) as reconciler:
+        while request.since and not state.is_checked_again:
+            lost, state.cursor = on_demand.check_again(db, reconciler, request.since, state.cursor)
+            state.pages, state.found_again = state.pages + 1, state.found_again + lost
+            state.is_checked_again = state.cursor is None
+            yield state.progress()
         if not (state.found_at and state.moved_at):
             for read in on_demand.find(db, reconciler, held.job.created_at) if request.scan else ():
                 state.pages += read
                 yield state.progress()
             on_demand.await_archiver(db)
             tally, state.expired_before = missing.tally(db), unprovable.expired_events(db)
-            state.missing = state.remaining = tally.to_fetch + tally.retrying
+            state.remaining = tally.to_fetch + tally.retrying
+            # The service may have brought some back already.
+            state.missing = max(state.remaining, state.found_again)
             state.retrying = tally.retrying
             state.found_at = state.moved_at = database_time(db)
             if state.missing and not request.dry_run:

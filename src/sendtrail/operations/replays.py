@@ -5,15 +5,14 @@ from datetime import datetime
 from typing import Annotated
 
 import msgspec
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from sendtrail.domain.jobs import store as jobs
 from sendtrail.domain.jobs.runner import Work
 from sendtrail.domain.jobs.store import Job
-from sendtrail.domain.routing import merges, replay_store, routes
+from sendtrail.domain.routing import merges, obstacles, replay_store, routes
 from sendtrail.domain.routing.replay import is_archived, run_replay
 from sendtrail.domain.routing.replay_store import Replay, Selection
-from sendtrail.domain.routing.resuming import find_job
 from sendtrail.domain.tenants import store as tenants
 from sendtrail.domain.tenants.reach import ALL_TENANTS, tenant_of
 from sendtrail.errors import RefusedError, SendtrailError
@@ -24,20 +23,24 @@ from sendtrail.operations.caller import Context, no_such
 from sendtrail.operations.jobs import start_job, take_over
 from sendtrail.operations.operation import Request, Time, change, query
 from sendtrail.operations.paging import Page, PageRequest
+from sendtrail.resend.event_types import full_type
 
 JOBS: dict[str, Work] = {"replay": run_replay}
 
 _MOST_RUNNING = 3  # for a key that is bound to a tenant
 _ARCHIVER_PATIENCE = 3
 _REBUILD_PATIENCE = 10
+_MOST_JUDGED = 2000
 Text = Annotated[str, Field(max_length=400)]
+EventType = Annotated[Text, AfterValidator(full_type)]
 
 
 class ChooseReplay(Request):
     tenant: Text | None = None
     since: Time | None = None
     until: Time | None = None
-    types: list[Text] = Field([], max_length=100)
+    types: list[EventType] = Field([], max_length=100)
+    """Such as `email.bounced`, or `bounced`, in any letter case."""
     email_ids: list[Text] = Field([], max_length=10_000)
     event_ids: list[Text] = Field([], max_length=10_000)
     source: Source | None = None
@@ -60,6 +63,11 @@ class StartReplay(ChooseReplay):
     """That of a count. Events that were received after it are left out."""
 
 
+class ListReplays(PageRequest):
+    all: bool = False
+    """Also those that have ended."""
+
+
 @dataclass(frozen=True)
 class ReplayCount:
     events: int
@@ -68,6 +76,8 @@ class ReplayCount:
     archiver_behind: bool  # so the newest events may be left out
     replay_id: str | None  # of the unfinished replay that would go on
     sent: int  # by that one
+    judged: int  # Of unrouted and dead events, the oldest are judged by today's rules.
+    routable: int  # those among them that would reach a tenant
 
 
 @dataclass(frozen=True)
@@ -99,12 +109,13 @@ class ReplayFilters:
 
 
 @dataclass(frozen=True)
-class UnfinishedReplay:
+class ListedReplay:
     id: str
     filters: ReplayFilters
     started_at: datetime
     sent: int
     job: Job | None  # the last that ran it
+    finished_at: datetime | None
 
 
 @query("events:read", for_tenants=True)
@@ -115,7 +126,10 @@ def count_replay(context: Context, request: ChooseReplay) -> ReplayCount:
     counts = replay_store.count_remaining(context.db, plan)
     by_type = {kind or "unreadable": count for kind, count in counts.items()}
     resumed = plan.id if plan.sent or plan.job_id else None
-    return ReplayCount(sum(counts.values()), by_type, plan.started_at, behind, resumed, plan.sent)
+    return ReplayCount(
+        *(sum(counts.values()), by_type, plan.started_at, behind, resumed, plan.sent),
+        *(_judge(context, plan) if plan.selection.is_redrive else (0, 0)),
+    )
 
 
 @change("events:write", "Replay", for_tenants=True)
@@ -159,15 +173,24 @@ def start_rebuild(context: Context, tenant: str, events: int) -> StartedReplay:
 
 
 @query("events:read", for_tenants=True)
-def list_replays(context: Context, request: PageRequest) -> Page[UnfinishedReplay]:
+def list_replays(context: Context, request: ListReplays) -> Page[ListedReplay]:
     """List the replays that are running or were interrupted, the newest first."""
     db, own, before = context.db, _own(context), request.last_key(tuple[datetime, str])
 
-    def fetch(most: int) -> list[UnfinishedReplay]:
-        found = replay_store.unfinished(db, most, selected=own, before=before)
+    def fetch(most: int) -> list[ListedReplay]:
+        found = replay_store.unfinished(db, most, selected=own, before=before, or_ended=request.all)
         return [_listed(context, replay) for replay in found]
 
     return request.page(fetch, lambda replay: (replay.started_at, replay.id))
+
+
+def _judge(context: Context, plan: Replay) -> tuple[int, int]:
+    oldest = [event.event_id for event in replay_store.next_page(context.db, plan, _MOST_JUDGED)]
+    verdicts = obstacles.judge(context.db, context.settings, oldest).values()
+    routable = [
+        v for v in verdicts if not v.obstacle and plan.selection.tenant in (None, *v.tenants)
+    ]
+    return len(verdicts), len(routable)
 
 
 def _new_job(context: Context, plan: Replay, events: int) -> Job:
@@ -242,7 +265,9 @@ def _check(context: Context, selection: Selection) -> None:
             raise RefusedError("invalid_request", message, field="route")
 
 
-def _listed(context: Context, replay: Replay) -> UnfinishedReplay:
+def _listed(context: Context, replay: Replay) -> ListedReplay:
     filters = msgspec.convert(replay.selection, ReplayFilters, from_attributes=True)
-    job = find_job(context.db, replay.job_id)
-    return UnfinishedReplay(replay.id, filters, replay.started_at, replay.sent, job)
+    hide = context.caller.reach is not ALL_TENANTS
+    found = jobs.list_jobs(context.db, 1, ALL_TENANTS, job_id=replay.job_id or "", hide_causes=hide)
+    job = next(iter(list(found)), None)
+    return ListedReplay(replay.id, filters, replay.started_at, replay.sent, job, replay.finished_at)

@@ -6,8 +6,11 @@ from datetime import datetime
 from sendtrail.domain.archive.model import subject_in
 from sendtrail.domain.archive.queries import Filter, list_events
 from sendtrail.domain.events.model import data_in
+from sendtrail.domain.gaps import dismissals
 from sendtrail.domain.gaps import store as gap_store
+from sendtrail.domain.recovery.diagnosis import follow_scheduled
 from sendtrail.domain.sending import queries as log
+from sendtrail.domain.sending.outcomes import most_telling, rank, time_of
 from sendtrail.infra.database import Row
 from sendtrail.infra.text import storable
 from sendtrail.operations.caller import Context, no_such
@@ -46,6 +49,7 @@ class Timeline:
     entries: list[Entry]
     message: log.MessageDetail | None
     gaps: list[gap_store.Gap]
+    asking_resend: bool  # whether this scheduled email was canceled. Ask again in a moment.
 
 
 class EmailId(Request):
@@ -77,10 +81,20 @@ def _timeline(context: Context, name: str) -> Timeline | None:
     events = list_events(db, _MOST_EVENTS, Filter(caller.reach, email_ids=ids, oldest_first=True))
     if not (events or stored):
         return None
-    entries = sorted(map(_entry, events), key=lambda entry: (entry.at, rank(entry.what)))
+    entries = [*map(_entry, events)]
     outcomes = {
-        r: e.what for e in sorted(entries, key=lambda e: rank(e.what)) for r in e.recipients
+        address: most_telling([e for e in events if address in e["recipients"]])["type"]
+        for address in dict.fromkeys(r for event in events for r in event["recipients"])
     }
+    is_scheduled = bool(events) and most_telling(events)["type"] == "email.scheduled"
+    answer = follow_scheduled(db, ids if is_scheduled else []).get(email_id or "")
+    if answer and answer.canceled_by:
+        outcomes = dict.fromkeys(outcomes, "canceled")
+        detail = "at Resend, which said so at this time"
+        entries.append(Entry(answer.canceled_by, "canceled", list(outcomes), detail))
+    for (_, recipient), at in dismissals.times_of(db, caller.reach, ids).items():
+        entries.append(Entry(at, "gap_dismissed", [recipient], "The missing event has not come."))
+    entries.sort(key=lambda entry: (entry.at, rank(entry.what)))
     message, subject, sender, tenant, tags = None, None, None, None, {}
     if stored:
         message = as_seen_in_detail(db, caller, stored)
@@ -95,22 +109,22 @@ def _timeline(context: Context, name: str) -> Timeline | None:
         subject, sender = subject_in(body), data_in(body).get("from")
     gaps = list(gap_store.find_gaps(db, 200, gap_store.Filter(caller.reach, email_ids=ids)))
     return Timeline(
-        email_id, subject, _text(sender), tenant, tags, outcomes, entries, message, gaps
+        *(email_id, subject, _text(sender), tenant, tags, outcomes, entries, message, gaps),
+        asking_resend=bool(answer and answer.is_awaited),
     )
 
 
 def _masked(found: Timeline) -> Timeline:
-    subject = mask(found.subject)
-
-    def masked_detail(detail: str) -> str:
-        """A mail server's refusal can quote the subject or a link."""
-        return mask_links(detail.replace(found.subject or "", subject or ""))
-
     entries = [
-        replace(e, link=e.link and host_only(e.link), detail=e.detail and masked_detail(e.detail))
+        replace(e, link=e.link and host_only(e.link), detail=masked_detail(e.detail, found.subject))
         for e in found.entries
     ]
-    return replace(found, subject=subject, tags=mask_tags(found.tags), entries=entries)
+    return replace(found, subject=mask(found.subject), tags=mask_tags(found.tags), entries=entries)
+
+
+def masked_detail(detail: str | None, subject: str | None) -> str | None:
+    """A mail server's refusal can quote the subject or a link."""
+    return detail and mask_links(detail.replace(subject or "", mask(subject) or ""))
 
 
 def _steps(message: log.Message) -> list[Entry]:
@@ -127,7 +141,8 @@ def _steps(message: log.Message) -> list[Entry]:
     return steps
 
 
-def _entry(event: Row) -> Entry:
+def detail_of(event: Row) -> str | None:
+    """Return why an email bounced, failed or was suppressed."""
     data = data_in(event["body"])
     details = [
         text
@@ -136,17 +151,16 @@ def _entry(event: Row) -> Entry:
         for text in map(_text, map(data[name].get, fields))
         if text
     ]
-    click = data.get("click")
+    return " · ".join(details) or None
+
+
+def _entry(event: Row) -> Entry:
+    click = data_in(event["body"]).get("click")
     return Entry(
-        *(event["created_at"] or event["received_at"], event["type"], event["recipients"]),
-        " · ".join(details) or None,
+        *(time_of(event), event["type"], event["recipients"], detail_of(event)),
         _text(click.get("link")) if isinstance(click, dict) else None,
         *(event["event_id"], event["source"]),
     )
-
-
-def rank(event_type: str) -> int:
-    return log.OUTCOMES.index(event_type) if event_type in log.OUTCOMES else -1
 
 
 def _text(value: object) -> str | None:

@@ -5,18 +5,21 @@ from datetime import datetime
 from functools import partial
 
 import msgspec
+from pydantic import Field
 
 from sendtrail.domain.jobs.runner import Steps, Work
 from sendtrail.domain.jobs.store import Job, Lease, Progress
+from sendtrail.domain.routing import obstacles
 from sendtrail.domain.routing import unrouted_events as store
 from sendtrail.domain.routing.unrouted_events import Filter, Reason, UnroutedEvent
 from sendtrail.infra.database import Database, database_time
+from sendtrail.infra.encoding import as_dict
 from sendtrail.infra.settings import Settings
 from sendtrail.operations.caller import Context
 from sendtrail.operations.jobs import start_job
 from sendtrail.operations.operation import Request, Time, change, query
 from sendtrail.operations.paging import Page, PageRequest
-from sendtrail.operations.replays import Text
+from sendtrail.operations.replays import EventType, Text
 
 
 class ChooseUnrouted(Request):
@@ -24,7 +27,7 @@ class ChooseUnrouted(Request):
     """Only bodies that could not be read, or only events that could. By default, both."""
     reason: Reason | None = None
     tenant: Text | None = None
-    type: Text | None = None
+    type: EventType | None = None
     event_id: Text | None = None
     until: Time | None = None
     """Received before."""
@@ -34,6 +37,11 @@ class ChooseUnrouted(Request):
         return Filter(**fields, noted_before=noted_before)
 
 
+class CountUnrouted(ChooseUnrouted):
+    limit: int | None = Field(None, ge=1, le=10**9)
+    """Stop counting here. Millions take seconds."""
+
+
 class ListUnrouted(ChooseUnrouted, PageRequest):
     pass
 
@@ -41,6 +49,13 @@ class ListUnrouted(ChooseUnrouted, PageRequest):
 class DismissUnrouted(ChooseUnrouted):
     counted_at: Time
     """That of a count with the same filters. Events that were unrouted after it are left."""
+
+
+@dataclass(frozen=True)
+class ExplainedEvent(UnroutedEvent):
+    obstacle: obstacles.Obstacle | None  # by today's rules; None if it can be tried again
+    tenants: list[str]  # that its tags name, or that own its domains
+    domains: list[str]  # its sender's, or the recipients' of received mail
 
 
 @dataclass(frozen=True)
@@ -60,18 +75,21 @@ class Dismissal:
 
 
 @query("events:read")
-def list_unrouted(context: Context, request: ListUnrouted) -> Page[UnroutedEvent]:
+def list_unrouted(context: Context, request: ListUnrouted) -> Page[ExplainedEvent]:
     """List the archived events that have reached no tenant, roughly the newest first."""
     before = request.last_key(tuple[int, int])
     fetch = partial(store.list_unrouted, context.db, chosen=request.filter(), before=before)
-    return request.page(fetch, lambda event: (event.position_id, event.record_offset))
+    page = request.page(fetch, lambda event: (event.position_id, event.record_offset))
+    verdicts = obstacles.judge(context.db, context.settings, [e.event_id for e in page.data])
+    explained = [ExplainedEvent(**as_dict(e), **as_dict(verdicts[e.event_id])) for e in page.data]
+    return Page(explained, page.next)
 
 
 @query("events:read")
-def count_unrouted(context: Context, request: ChooseUnrouted) -> UnroutedCount:
+def count_unrouted(context: Context, request: CountUnrouted) -> UnroutedCount:
     """Count the events that have reached no tenant, by the reason."""
     now = database_time(context.db)
-    by_reason = store.count_unrouted(context.db, request.filter(now))
+    by_reason = store.count_unrouted(context.db, request.filter(now), request.limit)
     return UnroutedCount(sum(by_reason.values()), by_reason, now)
 
 

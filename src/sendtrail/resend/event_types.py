@@ -20,4 +20,4 @@ def full_type(typed: str) -> str:
     name = "_".join(typed.lower().split())
     if "." not in name:
         return f"email.{name}"
-    return name if name in ALL_TYPES else typed.strip()
+    return name if name in ALL_TYPES or name.startswith("sendtrail.") else typed.strip()

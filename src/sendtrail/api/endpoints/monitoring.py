@@ -8,6 +8,8 @@ ENDPOINTS = [
     Endpoint("GET", "/gaps", gaps.list_gaps),
     Endpoint("GET", "/gaps/count", gaps.count_gaps),
     Endpoint("POST", "/gaps/dismiss", gaps.dismiss_gaps, atomic=True),
+    Endpoint("GET", "/gaps/dismissals", gaps.list_gap_dismissals),
+    Endpoint("POST", "/gaps/restore", gaps.restore_gaps, atomic=True),
     Endpoint("POST", "/gaps/diagnose", recovery.diagnose_gaps, 202),
     Endpoint("POST", "/gaps/recover", recovery.recover_gaps, 202),
     Endpoint("GET", "/slos", gaps.list_slos),

@@ -106,6 +106,7 @@ class Filter:
     opened_before: datetime | None = None
     recipient: str | None = None
     after: tuple[datetime, str, str] | None = None  # the last row of the page before
+    diagnosed_before: datetime | None = None
 
     def conditions(self) -> dict[str, object]:
         return {
@@ -117,6 +118,9 @@ class Filter:
             "since < %s": self.until,
             "opened_at <= %s": self.opened_before,
             "recipient = %s": self.recipient,
+            "email_id NOT IN (SELECT email_id FROM sendtrail.inquiries WHERE answered_at > %s)": (
+                self.diagnosis and self.diagnosed_before
+            ),
             "(since, email_id, recipient) > (%s, %s, %s)": self.after,
         }
 
@@ -217,16 +221,3 @@ def count_by_tenant(db: Database) -> dict[tuple[str | None, str], int]:
     with transaction(db):
         rows = db.execute("SELECT tenant, kind, count(*) FROM sendtrail.gaps GROUP BY tenant, kind")
         return {(tenant, kind): count for tenant, kind, count in rows}
-
-
-def dismiss_gaps(db: Database, chosen: Filter) -> int:
-    """End gaps for good, and return how many."""
-    # Locked in the order in which the monitor writes, so that the two cannot deadlock.
-    query = """
-        UPDATE sendtrail.deliveries SET dismissed_at = now() WHERE (email_id, recipient) IN (
-            SELECT email_id, recipient FROM sendtrail.deliveries WHERE (email_id, recipient) IN (
-                SELECT email_id, recipient FROM sendtrail.diagnosed_gaps WHERE {matching})
-            ORDER BY email_id, recipient FOR UPDATE)
-    """
-    with transaction(db):
-        return db.execute(*fill_in_matching(query, chosen.conditions())).rowcount

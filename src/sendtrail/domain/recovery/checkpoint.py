@@ -89,16 +89,6 @@ def hurry(db: Database, apart: timedelta = timedelta()) -> None:
     )
 
 
-def check_again(db: Database, since: datetime) -> None:
-    """Begin a scan now that goes back this far."""
-    query = """
-        UPDATE sendtrail.checkpoint
-        SET checked_until = greatest(floor, least(checked_until, %s)),
-            due_at = now(), leased = false, cursor = NULL
-    """
-    db.execute(query, [since])
-
-
 def resume(db: Database) -> None:
     """Go on at once with a scan that was put off."""
     query = "UPDATE sendtrail.checkpoint SET due_at = now() WHERE NOT leased AND cursor IS NOT NULL"

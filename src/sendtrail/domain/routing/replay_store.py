@@ -48,6 +48,7 @@ class Replay:
     sent: int = 0
     rate: float | None = None
     job_id: str | None = None
+    finished_at: datetime | None = None
 
 
 class Archived(NamedTuple):
@@ -70,14 +71,17 @@ def unfinished(
     replay_id: str | None = None,
     selected: Selection | None = None,
     before: tuple[datetime, str] | None = None,
+    or_ended: bool = False,
 ) -> list[Replay]:
     """Return the unfinished replays whose selection includes `selected`, the newest first."""
     query = """
-        SELECT id, selection, started_at, last_received_at, last_event_id, sent, rate, job_id
-        FROM sendtrail.replays WHERE finished_at IS NULL AND {matching}
+        SELECT id, selection, started_at, last_received_at, last_event_id, sent, rate, job_id,
+               finished_at
+        FROM sendtrail.replays WHERE {matching}
         ORDER BY started_at DESC, id DESC LIMIT %s
     """
     conditions = {
+        "finished_at IS NULL": None if or_ended else (),
         "id = %s": replay_id,
         "selection @> %s::jsonb": selected and msgspec.json.encode(selected).decode(),
         "(started_at, id) < (%s, %s)": before,

@@ -147,9 +147,14 @@ def list_unrouted(
     return (UnroutedEvent(**row) for row in select_matching(db, query, conditions, limit))
 
 
-def count_unrouted(db: Database, chosen: Filter) -> dict[str, int]:
-    query = "SELECT reason, count(*) FROM sendtrail.unrouted WHERE {matching} GROUP BY 1 ORDER BY 1"
-    return dict(db.execute(*fill_in_matching(query, chosen.conditions())).fetchall())
+def count_unrouted(db: Database, chosen: Filter, most: int | None = None) -> dict[str, int]:
+    query = """
+        SELECT reason, count(*)
+        FROM (SELECT reason FROM sendtrail.unrouted WHERE {matching} LIMIT %s) AS counted
+        GROUP BY 1 ORDER BY 1
+    """
+    statement, values = fill_in_matching(query, chosen.conditions())
+    return dict(db.execute(statement, [*values, most]).fetchall())
 
 
 def dismiss(db: Database, chosen: Filter, start: tuple[int, int]) -> list[tuple[int, int]]:

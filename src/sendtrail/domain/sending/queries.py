@@ -10,7 +10,9 @@ import msgspec
 from sendtrail.domain.access.keys import KeyMode
 from sendtrail.domain.addresses.normalizing import normal_address
 from sendtrail.domain.addresses.searching import AddressSearch
+from sendtrail.domain.archive import queries as archive
 from sendtrail.domain.events.model import data_in
+from sendtrail.domain.sending.outcomes import OUTCOMES, most_telling
 from sendtrail.domain.sending.recipients import ADDRESSED_TO, matching
 from sendtrail.domain.sending.states import State
 from sendtrail.domain.tenants.reach import ALL_TENANTS, Reach, tenant_of
@@ -18,9 +20,6 @@ from sendtrail.infra.database import Database, fill_in_matching, select_matching
 from sendtrail.infra.encoding import as_dict
 from sendtrail.infra.text import storable
 
-# The events that can sum an email up, the least telling first.
-_SENT = ("scheduled", "sent", "delivery_delayed", "delivered", "opened", "clicked")
-OUTCOMES = [f"email.{name}" for name in (*_SENT, "suppressed", "failed", "bounced", "complained")]
 # While the circuit breaker is open, the view shows queued messages as held.
 _MAY_BE_HELD = """id = ANY(ARRAY(
     SELECT id FROM sendtrail.outgoing WHERE state = 'held' UNION ALL
@@ -176,6 +175,10 @@ def list_messages(db: Database, limit: int | None, chosen: Filter) -> Iterator[M
     """
     for *columns, event_type, body in _fetch(db, query, [OUTCOMES, *values, limit]):
         message = Message(*columns, event_type, _bounce_in(body))  # type: ignore[call-arg]
+        if message.bounce and message.bounce.type != "Permanent":  # It may have arrived after all.
+            of_email = archive.Filter(ALL_TENANTS, email_ids=[message.email_id or ""])
+            outcome = most_telling(archive.list_events(db, None, of_email))["type"]
+            message = replace(message, outcome=outcome)
         yield message if event_type in OUTCOMES else replace(message, outcome=message.state)
 
 

@@ -1,6 +1,6 @@
 """The store of tenants and of the domains that they own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass
 from datetime import datetime
 
@@ -28,16 +28,7 @@ def admit(db: Database, names: Sequence[str], cap: int, format: Format) -> dict[
         known = find(db, names)
         if not (new := [name for name in names if name not in known]):
             return known
-        keyed = (
-            "SELECT tenant FROM sendtrail.api_keys WHERE tenant = ANY(%s) AND revoked_at IS NULL"
-        )
-        expected = {name for (name,) in db.execute(keyed, [new])}
-        blocked = blocked_names.among(db, [name for name in new if name not in expected])
-        [[taken]] = db.execute(
-            "SELECT count(*) FROM sendtrail.tenants WHERE NOT removed OR holds_place"
-        )
-        waiting = [name for name in new if name not in expected and name not in blocked]
-        admitted = [*expected, *waiting[: max(0, cap - taken)]]
+        admitted, blocked = _admission(db, new, cap)
         db.execute(
             """
             INSERT INTO sendtrail.tenants (name, format) SELECT unnest(%s::text[]), %s
@@ -46,6 +37,26 @@ def admit(db: Database, names: Sequence[str], cap: int, format: Format) -> dict[
             [admitted, format],
         )
         return find(db, names) | {name: Tenant(name, format, removed=True) for name in blocked}
+
+
+def admissible(db: Database, names: Sequence[str], cap: int) -> dict[str, bool]:
+    """Return the names that `admit` would, each with whether it is removed, and register none."""
+    known = find(db, names)
+    admitted, blocked = _admission(db, [name for name in names if name not in known], cap)
+    new = dict.fromkeys(admitted, False) | dict.fromkeys(blocked, True)
+    return new | {name: tenant.removed for name, tenant in known.items()}
+
+
+def _admission(db: Database, new: list[str], cap: int) -> tuple[list[str], Collection[str]]:
+    """Return the names for which there is room, and those that are blocked."""
+    keyed = "SELECT tenant FROM sendtrail.api_keys WHERE tenant = ANY(%s) AND revoked_at IS NULL"
+    expected = {name for (name,) in db.execute(keyed, [new])}
+    blocked = blocked_names.among(db, [name for name in new if name not in expected])
+    [[taken]] = db.execute(
+        "SELECT count(*) FROM sendtrail.tenants WHERE NOT removed OR holds_place"
+    )
+    waiting = [name for name in new if name not in expected and name not in blocked]
+    return [*expected, *waiting[: max(0, cap - taken)]], blocked
 
 
 def find(db: Database, names: Sequence[str] | None = None) -> dict[str, Tenant]:

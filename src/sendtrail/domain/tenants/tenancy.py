@@ -61,7 +61,7 @@ class Tenancy:
         tagged = tags.get(self.tag, "")
         if tagged != "":
             return follow_merges(self.merges, tagged, at) if tagged and self.merges else tagged
-        domains = _domains(event_type, data) if self._by_domain else []
+        domains = domains_of(event_type, data) if self._by_domain else []
         if owners := {follow_merges(self.merges, o, at) for o in self.owners(domains, at)}:
             return owners.pop() if len(owners) == 1 else None
         cause = data.get("source_id") if event_type.startswith("suppression.") else None
@@ -89,7 +89,8 @@ class Tenancy:
         return self.owners([domain], at)
 
 
-def _domains(event_type: str, data: Mapping[str, Any]) -> list[str]:
+def domains_of(event_type: str, data: Mapping[str, Any]) -> list[str]:
+    """Return the domains whose owner an untagged event belongs to."""
     if event_type.startswith(("domain.", "sendtrail.message.")):
         name = data.get("name" if event_type.startswith("domain.") else "domain")
         return [normal_domain(name)] if isinstance(name, str) else []
