@@ -45,11 +45,11 @@ def _time_pages(browser, emails):
             "Your receipt",
         ),
         "archive, a tag that none has": (lambda n: f"/events?tag=order={n}", "further back"),
-        "overview, all, 1h": (lambda _: "/", "Events by type. Latest"),
-        "overview, all, 30d": (lambda _: "/?range=30d", "Events by type. Latest"),
+        "overview, all, 1h": (lambda _: "/", "Events by type: the period"),
+        "overview, all, 30d": (lambda _: "/?range=30d", "Events by type: the period"),
         "overview, a tenant, 30d": (
             lambda n: f"/?range=30d&tenant=shop-{n % 100}",
-            "Events by type. Latest",
+            "Events by type: the period",
         ),
     }
     times = {name: [] for name in pages}

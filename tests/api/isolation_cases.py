@@ -100,7 +100,7 @@ CASES = {
     "count_gaps": [{}],
     "dismiss_gaps": [{"since": "1d"}],
     "list_gap_dismissals": [{}],
-    "restore_gaps": [{"email_ids": ["$email"]}],
+    "restore_gaps": [{"email_ids": ["$email"]}, {"dismissed_at": "1h"}],
     "list_slos": [{}],
     "list_jobs": [{}],
     "get_job": [{"id": "$job"}],

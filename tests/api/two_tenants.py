@@ -131,6 +131,7 @@ def _fill_when_stopped(api, own):
     bound.put(f"/partials/{SHARED_PARTIAL_ID}", json={"text": own["subject"]}).raise_for_status()
     bound.put(f"/tenants/{name}/sender", json={"from": f"a@{own['domain']}"}).raise_for_status()
     api.admin.put(f"/caps/{name}", json={"emails_per_hour": 9}).raise_for_status()
+    bound.post("/gaps/dismiss", json={"recipient": SHARED_ADDRESS}).raise_for_status()
     bound.post("/pauses", json={"tenant": name}).raise_for_status()
     bound.post("/pauses", json={"journey": own["journey"]}).raise_for_status()
     replay = bound.post("/replays", json={"since": "1d"}).raise_for_status()

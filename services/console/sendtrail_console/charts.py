@@ -9,9 +9,16 @@ Values = Sequence[float | None]
 
 
 @dataclass(frozen=True)
+class Period:
+    label: str  # short, for the axis
+    name: str  # with its date, its end and the time zone
+
+
+@dataclass(frozen=True)
 class Series:
     name: str
     path: str
+    values: list[str]  # for each period, with the unit
 
 
 @dataclass(frozen=True)
@@ -21,16 +28,17 @@ class Chart:
     series: list[Series]
     ticks: list[str]  # from the top down
     labels: list[str]  # along the bottom
-    tips: list[str]  # for each period
+    periods: list[str]
     is_empty: bool
 
 
 def chart(
     title: str,
-    periods: Sequence[str],
+    periods: Sequence[Period],
     values: Mapping[str, Values],
     spell: Callable[[float], str],
     *,
+    unit: str = "",
     stacked: bool = False,
     least_top: float = 2,
 ) -> Chart:
@@ -38,23 +46,23 @@ def chart(
     top = _round_up(max([least_top, *map(sum if stacked else max, columns)]))
     heights = {name: [v and v / top * 100 for v in row] for name, row in values.items()}
     paths = _bars(list(heights.values())) if stacked else map(_line, heights.values())
-    tips = [
-        "\n".join(
-            [
-                period,
-                *(f"{n}: {spell(v)}" for n, row in values.items() if (v := row[i]) is not None),
-            ]
-        )
-        for i, period in enumerate(periods)
-    ]
+
+    def in_words(value: float | None) -> str:
+        if value is None:
+            return "no data"
+        return f"{spell(value)} {unit}{'' if value == 1 else 's'}" if unit else spell(value)
+
     known = [value for row in values.values() for value in row if value is not None]
     return Chart(
         title,
         stacked,
-        [Series(name, path) for name, path in zip(values, paths, strict=True)],
+        [
+            Series(name, path, [in_words(value) for value in row])
+            for (name, row), path in zip(values.items(), paths, strict=True)
+        ],
         [spell(top), spell(top / 2), spell(0)],
-        [periods[0], periods[len(periods) // 2], periods[-1]],
-        tips,
+        [periods[index].label for index in (0, len(periods) // 2, -1)],
+        [period.name for period in periods],
         is_empty=not (any(known) if stacked else known),
     )
 

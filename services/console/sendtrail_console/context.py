@@ -53,7 +53,7 @@ class RequestContext(Context):
         if not (text := self.text(name)):
             return None
         for choice in choices:
-            if choice == text:
+            if choice.casefold() == text.casefold():
                 return choice
         raise _invalid(name, f"must be one of {', '.join(choices)}")
 

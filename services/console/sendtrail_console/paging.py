@@ -4,7 +4,7 @@ An operation's cursor leads only forward, so a page's address carries those of t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sendtrail.operations.paging import Total
 from sendtrail_console.context import RequestContext
@@ -38,6 +38,7 @@ def pager(
     if cursor:
         counted = count()
         total = counted if isinstance(counted, Total) else Total(counted, more=False)
+        total = replace(total, count=max(total.count, skipped + shown))
     previous = None
     if trail:
         rows, _, earlier = trail[-1].partition(".")

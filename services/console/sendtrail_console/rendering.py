@@ -11,6 +11,7 @@ from jinja2.runtime import Context
 from sendtrail.infra.durations import spell_duration
 from sendtrail_console.context import url
 from sendtrail_console.forms import in_words
+from sendtrail_console.progress import is_under_way, stage_of
 
 _TONES = {
     "good": "delivered opened clicked active live accepted running",
@@ -54,6 +55,8 @@ _ENVIRONMENT.filters |= {
     "ago": _ago,
     "is_recent": lambda moment: datetime.now(UTC) - moment < timedelta(minutes=2),
     "in_words": in_words,
+    "stage": stage_of,
+    "is_under_way": is_under_way,
     "duration": spell_duration,
     "number": "{:,}".format,
     "tone": lambda word: _TONE_OF.get(word.removeprefix("email."), "plain"),

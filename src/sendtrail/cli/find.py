@@ -45,9 +45,7 @@ def find(
             else:
                 raise SendtrailError("That event belongs to no email. `events show` shows it.")
     if not answers:
-        raise SendtrailError(
-            f"Nothing has the id or key {plain(search)}, and no address matches it."
-        )
+        raise SendtrailError(f"No id, key or address matches {plain(search)}.")
     for answer in answers:
         if as_json:
             print_json(answer)
@@ -55,7 +53,7 @@ def find(
             _print_history(answer)
         else:
             _print_timeline(answer)
-    if found.more:
+    if found.next:
         note("More addresses match. Type more of the one that you mean.")
 
 

@@ -87,11 +87,11 @@ def dismiss(
                 f"Dismiss every open gap ({count.gaps:,})?", assume_yes=yes or bool(asked.given)
             )
             # One that opens while the question stands was not counted, and stays.
-            counted: dict[str, object] = {
+            counted = {
                 "opened_before": count.judged_until,
                 "counted": count.gaps,
+                "counted_at": count.counted_at,
             }
-            counted |= {"counted_at": count.counted_at}
             outcome = gaps.dismiss_gaps(context, gaps.DismissGaps.parse(chosen | counted))
     if as_json:
         dismissed = outcome.dismissed if outcome else 0

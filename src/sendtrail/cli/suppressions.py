@@ -70,9 +70,7 @@ def import_(
 
 @app.command("list")
 def list_(
-    address: Annotated[
-        str | None, typer.Argument(help="An address, its start or its domain.")
-    ] = None,
+    address: Annotated[str | None, typer.Argument(help="An address, its start or domain.")] = None,
     reason: Annotated[Reason | None, typer.Option(help="Only for this reason.")] = None,
     limit: Limit = None,
     as_json: Json = False,

@@ -106,7 +106,8 @@ def list_events(context: Context, request: ListEvents) -> Page[ArchivedEvent]:
 def count_events(context: Context, request: CountEvents) -> Total:
     """Count the events that match. It stops at 10,000, or sooner if no index serves a filter."""
     if request.subject:
-        listed = ListEvents.parse(dict(request)).model_copy(update={"limit": _MOST_COUNTED})
+        from_start = {"after": None, "limit": _MOST_COUNTED}
+        listed = ListEvents.parse(dict(request)).model_copy(update=from_start)
         page = _page(context, listed, lambda row, subject: None, oldest_first=False)
         return Total(len(page.data), more=bool(page.next))
     count, read = queries.count_events(context.db, request.chosen(context), _MOST_COUNTED)

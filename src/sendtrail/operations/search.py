@@ -17,7 +17,7 @@ from sendtrail.infra.text import storable
 from sendtrail.operations.caller import Context
 from sendtrail.operations.messages import as_seen
 from sendtrail.operations.operation import Request, query
-from sendtrail.operations.paging import Page, PageRequest
+from sendtrail.operations.paging import Page, PageRequest, cursor_of
 
 _MOST_MESSAGES = 100
 _MOST_ADDRESSES = 50
@@ -45,7 +45,7 @@ class Hit:
 @dataclass(frozen=True)
 class Hits:
     hits: list[Hit]
-    more: bool  # More addresses match. `GET /addresses` lists them all.
+    next: str | None  # If more addresses match, `GET /addresses` goes on from this cursor.
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def search(context: Context, request: Search) -> Hits:
     if typed.address and (typed.address in addresses or not addresses):
         addresses = [typed.address]
     hits = [Hit("address", address) for address in addresses[:_MOST_ADDRESSES]]
-    return Hits([*hits, *named], more=len(addresses) > _MOST_ADDRESSES)
+    return Hits([*hits, *named], cursor_of(hits[-1].id) if len(addresses) > len(hits) else None)
 
 
 @query("events:read", for_tenants=True)

@@ -70,6 +70,10 @@ class Dismissal:
     events: int
     job: Job
 
+    @property
+    def is_partial(self) -> bool:
+        return not self.events
+
     def summary(self) -> str:
         return f"Dismissing {self.events:,} unrouted events. The archive keeps them."
 

@@ -92,7 +92,7 @@ def test_an_addresss_pages_have_each_email_once_with_its_true_outcome(scene):
     scene.deployment.settle("archiver")
     visitor = scene.visitor()
     first = visitor.get("/address", params={"address": to[0], "type": "sent"})
-    both = first.text + visitor.get(link_in(first, "Older")).text
+    both = first.text + visitor.get(link_in(first, "Next")).text
     assert sorted(re.findall(r"/email\?id=(busy-\d+)", both)) == sorted(emails)
     assert both.count('<span class="badge bad">bounced') == 70
 
@@ -105,7 +105,7 @@ def test_the_archives_pages_are_the_commands_list(scene):
     page = visitor.get("/events", params=filters)
     while True:
         found += re.findall(r'/event\?id=(\w+)"', page.text)
-        if not (older := link_in(page, "Older")):
+        if not (older := link_in(page, "Next")):
             break
         page = visitor.get(older)
     assert (found, len(found) > 100) == (expected, True)
@@ -196,8 +196,8 @@ def test_a_gap_can_be_recovered_or_dismissed_and_that_is_recorded(scene):
 
 def test_unrouted_events_have_their_reason_and_a_replay_is_counted_first(scene):
     visitor, deployment = scene.visitor(), scene.deployment
-    assert "No tenant." in visitor.get("/unrouted").text
-    assert "Not json." in visitor.get("/unrouted?dead=1").text
+    assert "No tag and no domain" in visitor.get("/unrouted").text
+    assert "The body is not JSON" in visitor.get("/unrouted?dead=1").text
     page = visitor.get("/replay", params={"what": "archived", "email_id": scene.email_id}).text
     assert ("3 events would be replayed" in page, deployment.records(deployment.topics.replay)) == (
         True,

@@ -3,38 +3,33 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import get_args
+from zoneinfo import ZoneInfo
 
 from sendtrail.domain.gaps.store import Kind
 from sendtrail.domain.health.services import CONSUMERS
 from sendtrail.infra.durations import spell_duration
-from sendtrail.operations.operation import Request
 from sendtrail.operations.rates import GetCounts, ListReadings, get_counts, list_readings
 from sendtrail.operations.status import GetStatus, get_status
-from sendtrail.operations.tenant_lists import list_tenant_names
-from sendtrail_console.charts import Chart, chart
+from sendtrail_console import filters
+from sendtrail_console.charts import Chart, Period, chart
 from sendtrail_console.context import Page, RequestContext, Routes
 
 routes = Routes()
 
-# The grain, how many periods, and how each is labelled.
-RANGES = {
-    "1h": ("minute", 60, "%H:%M"),
-    "24h": ("hour", 24, "%H:%M"),
-    "7d": ("day", 7, "%b %d"),
-    "30d": ("day", 30, "%b %d"),
-}
+# The grain, and how many whole periods come before the present one.
+RANGES = {"1h": ("minute", 60), "24h": ("hour", 24), "7d": ("day", 7), "30d": ("day", 30)}
 _CHARTED = ("sent", "delivered", "opened", "clicked", "bounced", "complained")
 
 
 @routes.view("/")
 def overview(context: RequestContext) -> Page:
-    tenant = context.text("tenant")
+    tenant = filters.tenant(context)
     chosen_range = context.choice("range", list(RANGES)) or "1h"
-    grain, count, pattern = RANGES[chosen_range]
-    request = GetCounts.parse({"tenant": tenant, "grain": grain, "periods": count})
+    grain, count = RANGES[chosen_range]
+    request = GetCounts.parse({"tenant": tenant, "grain": grain, "periods": count + 1})
     counted = get_counts(context, request).periods
     periods = [period.start for period in counted]
-    labels = [period.strftime(pattern) for period in periods]
+    labels = [_name_period(start, grain, context.zone) for start in periods]
 
     types: dict[datetime, Counter[str]] = defaultdict(Counter)
     speeds: dict[datetime, Counter[int]] = defaultdict(Counter)
@@ -47,9 +42,11 @@ def overview(context: RequestContext) -> Page:
     health = get_status(context, GetStatus.parse({"tenant": tenant, "consumers": False}))
     values = {
         "tenant": tenant,
-        "tenants": list_tenant_names(context, Request()),
+        "tenants": filters.tenant_names(context),
         "range": chosen_range,
         "ranges": list(RANGES),
+        "since": periods[0],
+        "span": f"{count} whole {grain}s and the present one",
         "state": health,
         "totals": totals,
         "shares": {
@@ -61,14 +58,22 @@ def overview(context: RequestContext) -> Page:
         and _seconds(median),
         "charts": [
             *_mail_charts(labels, [types[p] for p in periods], [speeds[p] for p in periods]),
-            *_pipeline_charts(context, grain, periods, labels),
+            *_pipeline_charts(context, tenant, grain, periods, labels),
         ],
     }
     return Page("overview.html", values)
 
 
+def _name_period(start: datetime, grain: str, zone: ZoneInfo) -> Period:
+    if grain == "day":  # Days are counted in UTC, whoever looks.
+        return Period(f"{start:%b %d}", f"{start:%a %Y-%m-%d}, UTC")
+    end, start = (start + timedelta(**{f"{grain}s": 1})).astimezone(zone), start.astimezone(zone)
+    label = f"{start:%H:%M}" if grain == "minute" else f"{start:%b %d %H:%M}"
+    return Period(label, f"{start:%Y-%m-%d %H:%M} to {end:%H:%M}, {zone.key}")
+
+
 def _mail_charts(
-    labels: list[str], types: list[Counter[str]], speeds: list[Counter[int]]
+    labels: list[Period], types: list[Counter[str]], speeds: list[Counter[int]]
 ) -> list[Chart]:
     def rate(name: str) -> list[float | None]:
         return [_share(counts, name) for counts in types]
@@ -79,7 +84,7 @@ def _mail_charts(
         for name, share in [("median", 0.5), ("95%", 0.95)]
     }
     return [
-        chart("Events by type", labels, by_type, _count, stacked=True),
+        chart("Events by type", labels, by_type, _count, unit="event", stacked=True),
         chart("Bounce rate", labels, {"bounced": rate("bounced")}, _percent, least_top=0.04),
         chart(
             "Complaint rate", labels, {"complained": rate("complained")}, _percent, least_top=0.001
@@ -89,14 +94,18 @@ def _mail_charts(
 
 
 def _pipeline_charts(
-    context: RequestContext, grain: str, periods: list[datetime], labels: list[str]
+    context: RequestContext,
+    tenant: str | None,
+    grain: str,
+    periods: list[datetime],
+    labels: list[Period],
 ) -> list[Chart]:
     def read(**whose: str) -> dict[tuple[datetime, str], int]:
         request = ListReadings.parse({"grain": grain, "since": periods[0], **whose})
         return {(r.period, r.name): r.value for r in list_readings(context, request)}
 
     of_all = read()
-    own = read(tenant=tenant) if (tenant := context.text("tenant")) else of_all
+    own = read(tenant=tenant) if tenant else of_all
     gaps = {
         kind.replace("_", " "): [
             own.get((p, kind), 0) if (p, kind) in of_all else None for p in periods
@@ -104,9 +113,9 @@ def _pipeline_charts(
         for kind in get_args(Kind)
     }
     lags = {name: [of_all.get((period, name)) for period in periods] for name in CONSUMERS}
-    charts = [chart("Open gaps", labels, gaps, _count)]
+    charts = [chart("Open gaps, at most", labels, gaps, _count, unit="gap")]
     if not context.in_portal:
-        charts.append(chart("Consumer lag, all tenants", labels, lags, _count))
+        charts += [chart("Consumer lag, all tenants", labels, lags, _count, unit="event")]
     return charts
 
 

@@ -66,7 +66,8 @@ def _whose(event: Event, tenancy: Tenancy, of_causes: Mapping[str, str | None]) 
     domains = domains[:_MOST_NAMED]
     if tenant:
         return Verdict(None, [follow_merges(tenancy.merges, tenant)], domains)
-    if any(value != "" for value in (tagged := _tagged(data, tenancy.tag))):
+    tagged = _tagged(data, tenancy.tag)
+    if any(value != "" for value in tagged):
         names = sorted({storable(value) for value in tagged if isinstance(value, str)})
         obstacle: Obstacle = "conflicting_tags" if len(names) > 1 else "unreadable_tag"
         return Verdict(obstacle, names[:_MOST_NAMED], domains)
