@@ -33,6 +33,25 @@ LOOK_UPS = {
         "email.bounced",
     ),
 }
+# Every address begins with "person". Half have one domain, and the rest many small ones.
+SEARCHES = {
+    "the start of an address": lambda n: (f"/search?q={_start_of(n)}", address_of(n)),
+    "a start that all have": lambda n: ("/search?q=person", "person0@"),
+    "a small domain": lambda n: (f"/search?q=@{_domain_of(n)}", _domain_of(n)),
+    "the largest domain": lambda n: ("/search?q=mail.example", "@mail.example"),
+    "a domain that none has": lambda n: (f"/search?q=none{n}.example", '"hits"'),
+    "a domain's events": lambda n: (f"/events?search=@{_domain_of(n)}", _domain_of(n)),
+    "the largest domain's events": lambda n: ("/events?search=@mail.example", "@mail.example"),
+}
+
+
+def _start_of(number):
+    return address_of(number).partition("@")[0] + "@"
+
+
+def _domain_of(number):
+    """That of an address near the email's, which is not at the largest domain."""
+    return address_of(number // 20 * 20 + 10).partition("@")[2]
 
 
 def run(options):
@@ -42,10 +61,18 @@ def run(options):
         fill(rig, 0, emails)
         url = f"http://127.0.0.1:{rig.settings.sender_api_port}"
 
-        def new_key():  # Each has a rate limit of its own.
-            return create_key(rig.db, "live", scopes=["events:read"])[1]
+        def new_key(tenant=None):  # Each has a rate limit of its own.
+            return create_key(rig.db, "live", scopes=["events:read"], tenant=tenant)[1]
 
-        time_look_ups(url, new_key, emails, min(MOST_LOOK_UPS, options.events // 20))
+        count = min(MOST_LOOK_UPS, options.events // 20)
+        time_look_ups(url, new_key, emails, count, LOOK_UPS, goal=50)
+        time_look_ups(url, new_key, emails, count, SEARCHES, goal=200)
+        # The worst case: a tenant with no mail passes every other tenant's entries in the index.
+        bound = {
+            "a new tenant, common start": lambda n: ("/search?q=person", '"hits"'),
+            "a new tenant, large domain": lambda n: ("/search?q=@mail.example", '"hits"'),
+        }
+        time_look_ups(url, partial(new_key, "newcomer"), emails, min(count, 50), bound, goal=200)
         rig.put_on_raw_topic(webhooks := workload.webhooks(options.events))
         rig.catch_up()
         [tenant], events = workload.tenant_names, count_distinct(webhooks)
@@ -58,9 +85,9 @@ def run(options):
         time_sends(Bench(rig, options.events // 7), neighbours, options.rounds)
 
 
-def time_look_ups(url, new_key, emails, count):
-    print(f"  Median and p99 of {count:,} look-ups, in ms. The goal for p99 is 50.")
-    for name, look_up in LOOK_UPS.items():
+def time_look_ups(url, new_key, emails, count, look_ups, goal):
+    print(f"  Median and p99 of {count:,} look-ups, in ms. The goal for p99 is {goal}.")
+    for name, look_up in look_ups.items():
         times = []
         with _open(url, new_key()) as http:
             for number in random.choices(range(emails), k=count):

@@ -13,9 +13,11 @@ EMAILS_TO_AN_ADDRESS = 10
 # Emails spread over 30 days and 100 tenants, each with a send and an outcome.
 EMAILS = f"""
     (SELECT n, md5('email' || n)::uuid::text AS email_id, 'shop-' || n %% 100 AS tenant,
-            'person' || n / {EMAILS_TO_AN_ADDRESS} || '@mail.example' AS recipient,
+            'person' || person || CASE person %% 2 WHEN 0 THEN '@mail.example'
+                ELSE '@firm' || person / 20 || '.example' END AS recipient,
             now() - interval '30 days' * (n::bigint * 2654435761 %% 1000003) / 1000003 AS at
-     FROM generate_series(%(first)s::integer, %(last)s) AS n) AS emails
+     FROM generate_series(%(first)s::integer, %(last)s) AS n,
+          LATERAL (SELECT n / {EMAILS_TO_AN_ADDRESS} AS person) AS people) AS emails
 """
 FILL = [
     f"""
@@ -63,7 +65,8 @@ def event_id_of(number):
 
 
 def address_of(number):
-    return f"person{number // EMAILS_TO_AN_ADDRESS}@mail.example"
+    person = number // EMAILS_TO_AN_ADDRESS
+    return f"person{person}@{f'firm{person // 20}' if person % 2 else 'mail'}.example"
 
 
 def fill(rig, first, end):

@@ -132,7 +132,9 @@ def test_a_chart_gives_its_values_by_tap_and_by_keyboard(scene, open_page):
     chart = page.locator(".chart").first
     chart.locator(".area").tap(position={"x": 4, "y": 40})
     week_ago = f"{datetime.now(UTC) - timedelta(days=7):%Y-%m-%d}, UTC"
-    expect(chart.locator(".legend")).to_contain_text(re.compile(rf"(?s){week_ago}.*other 1 event"))
+    expect(chart.locator(".legend")).to_contain_text(
+        re.compile(rf"{week_ago}.*other 1 event", re.DOTALL)
+    )
     chart.get_by_role("slider").press("ArrowRight")
     expect(chart.get_by_role("slider")).to_have_attribute(
         "aria-valuetext", re.compile("other 0 ev")
@@ -214,12 +216,12 @@ def test_a_replay_shows_its_total_and_its_end_or_its_failure(scene, open_page):
     page.goto(f"/replay?what=archived&email_id={scene.email_id}&type=Clicked")
     press(page, "Replay 1")
     row = page.locator("tbody tr").first
-    expect(row).to_contain_text(re.compile(r"(?s)clicked, email.*1 of 1.*Finished"), **SOON)
+    expect(row).to_contain_text(re.compile(r"clicked, email.*1 of 1.*Finished", re.DOTALL), **SOON)
     scene.deployment.sql(
         "UPDATE sendtrail.jobs SET state = 'failed', error = 'Kafka is away.' WHERE kind = 'replay'"
     )
     page.reload()
-    expect(row).to_contain_text(re.compile(r"(?s)Failed.*Kafka is away"))
+    expect(row).to_contain_text(re.compile(r"Failed.*Kafka is away", re.DOTALL))
     check_page(page, "replays")
 
 

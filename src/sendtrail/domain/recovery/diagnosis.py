@@ -36,7 +36,10 @@ def notice_gaps(db: Database, first_wait: timedelta) -> int:
             closed AS (
                 DELETE FROM sendtrail.inquiries WHERE email_id IN (
                     SELECT email_id FROM sendtrail.inquiries WHERE (kept_until > now()) IS NOT TRUE
-                    EXCEPT SELECT email_id FROM open))
+                    EXCEPT SELECT email_id FROM open
+                    -- A dismissal that is undone soon keeps its diagnoses.
+                    EXCEPT SELECT email_id FROM sendtrail.deliveries
+                    WHERE dismissed_at > now() - interval '10 minutes'))
             INSERT INTO sendtrail.inquiries (email_id, due_at)
             SELECT email_id, now() + %s FROM open ON CONFLICT DO NOTHING
             """,
