@@ -67,7 +67,7 @@ def run(options):
         count = min(MOST_LOOK_UPS, options.events // 20)
         time_look_ups(url, new_key, emails, count, LOOK_UPS, goal=50)
         time_look_ups(url, new_key, emails, count, SEARCHES, goal=200)
-        # The worst case: a tenant with no mail passes every other tenant's entries in the index.
+        # A tenant with no mail must not pass every other tenant's entries in the index.
         bound = {
             "a new tenant, common start": lambda n: ("/search?q=person", '"hits"'),
             "a new tenant, large domain": lambda n: ("/search?q=@mail.example", '"hits"'),

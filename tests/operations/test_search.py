@@ -78,6 +78,13 @@ def test_a_search_finds_what_is_within_reach(api, text, for_all, for_acme):
     assert (found(api.admin, text), found(api.acme, text)) == (for_all, for_acme)
 
 
+def test_a_large_tenant_is_searched_by_the_indexes_with_the_same_result(api, monkeypatch):
+    monkeypatch.setattr(recipients, "FEW_EVENTS", 3)
+    assert (found(api.acme, "mari"), found(api.acme, "o'")) == ([MARIA], [])
+    assert found(api.acme, "customer.example") == [MARIA, QUEUED]
+    assert get(api.acme, "/events/count", search="@customer.example")["count"] == 2
+
+
 def test_a_domains_addresses_come_page_by_page(api):
     first = get(api.admin, "/addresses", q="customer.example", limit=3)
     last = get(api.admin, "/addresses", q="customer.example", after=first["next"])

@@ -27,26 +27,38 @@ def list_addresses(
     found: set[str] = set()
     with transaction(db):
         db.execute("SET LOCAL enable_sort = off")
-        for source, values in _by_first(reach, search, "recipients[1] > found.address"):
-            rows = db.execute(_DISTINCT.format(source=source), [after, *values, limit])
-            found.update(address for (address,) in rows)
-        source, values = _by_any(reach, search)
+        if not (own := _of_small_tenant(db, reach)):
+            for source, values in _by_first(reach, search, "recipients[1] > found.address"):
+                rows = db.execute(_DISTINCT.format(source=source), [after, *values, limit])
+                found.update(address for (address,) in rows)
+        source, values = own or _by_any(reach, search)
         for (several,) in db.execute(f"SELECT recipients {source} LIMIT {FEW_EVENTS}", values):
             found.update(a for a in several if a > after and search.matches(a))
     return sorted(found)[:limit]
 
 
 def few_events(db: Database, reach: Reach, search: AddressSearch) -> list[str] | None:
-    """Return the ids of the events with a matching recipient, or None if they are many."""
+    """Return the ids of the events with a matching recipient, or None if no index helps."""
     found: set[str] = set()
     with transaction(db):
         db.execute("SET LOCAL enable_sort = off")
+        if _of_small_tenant(db, reach):
+            return None  # To read all of its events is quicker.
         for source, values in [*_by_first(reach, search), _by_any(reach, search)]:
             rows = db.execute(f"SELECT event_id {source} LIMIT {FEW_EVENTS}", values)
             found.update(event_id for (event_id,) in rows)
             if len(found) >= FEW_EVENTS:
                 return None
     return list(found)
+
+
+def _of_small_tenant(db: Database, reach: Reach) -> tuple[str, list[object]] | None:
+    """Return all of a tenant's events if they are few. The others' could be millions to pass."""
+    if not (tenant := tenant_of(reach)):
+        return None
+    source, values = _source({"tenant = ANY(ARRAY[%s])": tenant}, "ORDER BY tenant, received_at")
+    [[count]] = db.execute(f"SELECT count(*) FROM (SELECT {source} LIMIT {FEW_EVENTS}) own", values)
+    return (source, values) if count < FEW_EVENTS else None
 
 
 def _by_first(
