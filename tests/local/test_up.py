@@ -52,6 +52,20 @@ def check_printed_commands(up):
         assert pasted.returncode == 0, command
 
 
+def check_the_sandboxs_endpoint(up):
+    """The printed commands have added it."""
+    [endpoint] = up.report("endpoints", "list")
+    wait_for(lambda: "svix-signature" in up.run("sandbox", "endpoint", "--no-follow").stdout)
+    up.report("sandbox", "set", "--endpoint-status", "500")
+    tested = up.run("endpoints", "test", endpoint["id"])
+    assert (tested.returncode, "set to fail" in tested.stdout) == (1, True)
+    assert up.status()["ready"]  # A broken endpoint is its tenant's trouble.
+    [link] = up.report("portal", "link", "acme")
+    with httpx.Client(follow_redirects=True) as browser:
+        portal = browser.get(link["url"]).url
+        assert "set to fail" in browser.get(portal.join(f"/endpoint?id={endpoint['id']}")).text
+
+
 @pytest.mark.slow
 def test_a_newcomer_sees_the_sandbox_work_and_then_goes_live_with_a_clean_slate(up):
     up.start(port=0)
@@ -69,6 +83,7 @@ def test_a_newcomer_sees_the_sandbox_work_and_then_goes_live_with_a_clean_slate(
     [email] = wait_for(lambda: up.report("sandbox", "mail"))
     assert (email["to"], email["subject"]) == (["ida@example.com"], "Reset your password, Ida")
     check_printed_commands(up)
+    check_the_sandboxs_endpoint(up)
     [switches] = up.report("sandbox", "set", "--drop-replays", "1")
     assert (switches["drop_replays"], switches["rate_limit"]) == (1, 10)
     assert "already running" in up.run("up").stderr

@@ -110,7 +110,7 @@ on("click", "[data-download]", (button) => {
 // Progress
 
 const FOCUSABLE = "a, button, summary";
-const isInUse = (part) => part.querySelector("dialog[open], [aria-busy], :active, input:focus, select:focus, textarea:focus");
+const isInUse = (part) => part.querySelector("dialog[open], td details[open], [aria-busy], :active, input:focus, select:focus, textarea:focus");
 
 function swap(part, fresh) {
   const focused = all(FOCUSABLE, part).indexOf(document.activeElement);
