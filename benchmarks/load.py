@@ -57,7 +57,7 @@ class _Client(asyncio.Protocol):
         self._answer += data
         if not self._answer.startswith((b"HTTP/1.1 200", b"HTTP/1.1 202")):
             self._transport.close()
-        elif self._answer.endswith((b"\r\n\r\nok\n", b"]}")):
+        elif self._answer.endswith((b"\r\n\r\nok\n", b"]}", b'"}')):
             self._answer = b""
             self._go_on()
 

@@ -121,7 +121,9 @@ services:
   sender:
     <<: *sendtrail
     command: [run, sender]
-    environment: { <<: [*kafka, *database, *webhook, *api] }
+    # Large requests wait in files, and /tmp is memory.
+    environment: { <<: [*kafka, *database, *webhook, *api], TMPDIR: /var/tmp }
+    volumes: ["disk:/disk:ro", "uploads:/var/tmp"]
     ports: ["127.0.0.1:8701:8701"]
 
   pusher:
@@ -210,3 +212,4 @@ volumes:
   kafka:
   postgres:
   prometheus:
+  uploads:

@@ -25,6 +25,7 @@ ALERTMANAGER = Prerequisite(
 CURL = Prerequisite("curl", lambda: shutil.which("curl"), apt="curl", brew="curl")
 WGET = Prerequisite("Wget", lambda: shutil.which("wget"), apt="wget", brew="wget")
 NODE = Prerequisite("Node.js", lambda: shutil.which("node"), apt="nodejs (>= 26)", brew="node")
+GO = Prerequisite("Go", lambda: shutil.which("go"), apt="golang-go (>= 2:1.27~)", brew="go")
 NPM = Prerequisite("npm", lambda: shutil.which("npm"), apt="npm", brew="node")
 
 
@@ -53,7 +54,7 @@ if __name__ == "__main__":
     ensure(
         [
             *(KCAT, JDK, MAVEN, PROMETHEUS, ALERTMANAGER, CURL, WGET),
-            *(NODE, NPM, CHROMIUM, PGBOUNCER, OPENSSL),
+            *(NODE, NPM, GO, CHROMIUM, PGBOUNCER, OPENSSL),
         ],
         assume_yes="--yes" in sys.argv,
     )

@@ -31,4 +31,4 @@ spec:
             - { name: tmp, mountPath: /tmp }
       volumes:
         - name: tmp
-          emptyDir: { sizeLimit: 64Mi }
+          emptyDir: { sizeLimit: 3Gi } # The sender keeps large requests here while they wait.

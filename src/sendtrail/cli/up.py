@@ -13,7 +13,7 @@ from sendtrail.infra.database import connect
 from sendtrail.infra.environment import given_variables
 from sendtrail.infra.invocation import command
 from sendtrail.infra.service import on_stop_signals, sandbox_endpoint_url, sender_url, webhook_url
-from sendtrail.local.first_try import sample_request
+from sendtrail.local.first_try import sample_request, sample_sdk_call
 from sendtrail.local.stack import Stack, running_stack
 
 
@@ -89,7 +89,9 @@ def _welcome(stack: Stack) -> None:
     for suggestion in suggestions:
         print(f"  {command(*suggestion.split(), data_dir=settings.data_dir)}")
     if settings.mode == "sandbox":
-        print("\nSend an email. Do it twice, and then see the one that went out:")
+        print("\nSend an email with Resend's own SDK, or fire a journey. Repeat it, and then see")
+        print("that only one went out:")
+        print(f"  {sample_sdk_call(settings)}")
         print(f"  {sample_request(settings)}")
         print(f"  {command('sandbox', 'mail', data_dir=settings.data_dir)}")
         print("\nPush a tenant's events to the sandbox's own endpoint, and open its portal:")

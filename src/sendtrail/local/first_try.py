@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shlex
+import sys
 from pathlib import Path
 
 from sendtrail.domain.access.keys import create_key
@@ -26,6 +27,16 @@ def furnish_sandbox(settings: Settings) -> None:
             apply_journey(
                 db, settings, read_toml(Journey, Path(__file__).with_name("password_reset.toml"))
             )
+
+
+def sample_sdk_call(settings: Settings) -> str:
+    """A program for Resend's own SDK, with nothing changed but its address and its key."""
+    email = {"from": "hello@acme.example", "to": "ida@example.com", "cc": "jon@example.com"}
+    email |= {"subject": "Welcome", "html": "<p>Hello, Ida</p>"}
+    arguments = f'{json.dumps(email)}, {{"idempotency_key": "welcome-1"}}'
+    program = f'import resend; print(resend.Emails.send({arguments})["id"])'
+    access = f"RESEND_API_URL={sender_url(settings)}", f"RESEND_API_KEY={sample_key(settings)}"
+    return shlex.join(["env", *access, sys.executable, "-c", program])
 
 
 def sample_request(settings: Settings) -> str:

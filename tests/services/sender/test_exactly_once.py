@@ -1,4 +1,5 @@
-"""10,000 sends, each retried at random, with answers lost on both hops and senders killed."""
+"""10,000 sends through both APIs, each retried at random, with answers lost on both hops and
+senders killed."""
 
 import asyncio
 import random
@@ -11,7 +12,7 @@ import aiohttp
 import pytest
 
 from tests.support.ports import free_ports
-from tests.support.sender import Application
+from tests.support.sender import Application, an_email
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
@@ -56,18 +57,29 @@ class Storm:
         async with aiohttp.ClientSession(headers=headers) as session:
             await asyncio.gather(*(lane(session) for _ in range(16)))
 
+    def _request(self, number):
+        to = f"person{number}@mail.example"
+        if number % 2:
+            return "/api/transactional/send", self.app.body(to=to, idempotency_key=None)
+        if number % 10 == 2:
+            return "/emails/batch", [an_email(to=to)]
+        # Each of these takes a request to Resend to itself.
+        attachments = None if number % 200 else [{"filename": "a.pdf", "content": "JVBERg=="}]
+        return "/emails", an_email(to=to, cc="copy@mail.example", attachments=attachments)
+
     async def _until_answered(self, session, number):
-        body = self.app.body(to=f"person{number}@mail.example", idempotency_key=f"order-{number}")
+        (path, body), key = self._request(number), {"idempotency-key": f"order-{number}"}
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline:
             url = f"http://127.0.0.1:{self._dice.choice(list(self.ports.values()))}"
             with suppress(aiohttp.ClientError):
-                async with session.post(f"{url}/api/transactional/send", json=body) as response:
-                    assert response.status in (202, 503), await response.text()
+                async with session.post(url + path, json=body, headers=key) as response:
+                    assert response.status in (200, 202, 503), await response.text()
                     if self._dice.random() < 0.1:
                         self.lost_answers += 1
-                    elif response.status == 202:
-                        return (await response.json())["message_ids"]
+                    elif response.status != 503:
+                        answer = await response.json()
+                        return answer.get("message_ids") or [answer.get("data", [answer])[0]["id"]]
             await asyncio.sleep(0.005)
         raise AssertionError("no sender answered")
 
