@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from sendtrail.domain.access import keys
-from sendtrail.domain.addresses.mailboxes import REFUSED_DOMAINS, domain_of
+from sendtrail.domain.addresses.mailboxes import REFUSED_DOMAINS
 from sendtrail.domain.routing import merges
 from sendtrail.domain.routing.rules import RuleBook, Rules
 from sendtrail.domain.sending import messages, restoring
@@ -145,8 +145,8 @@ class Decider[Request: Keyed](ABC):
         return DomainBook(db, self._on_unverified_domain)
 
     def _check_addressees(self, key: keys.ApiKey, tenant: str | None, to: Sequence[str]) -> None:
-        for domain in map(domain_of, to if key.mode == "live" else ()):
-            if domain in self._refused_domains:
+        for address in to if key.mode == "live" else ():
+            if (domain := address.rpartition("@")[2]) in self._refused_domains:
                 text = f"Resend sends nothing to {domain}. For a trial, use delivered@resend.dev."
                 raise RefusedError("invalid_recipient", text)
         # Removing a tenant waits for the rules lock that we hold, so no send slips in after it.

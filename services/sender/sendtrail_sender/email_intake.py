@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import override
 
 from sendtrail.domain.access.keys import ApiKey
-from sendtrail.domain.addresses.mailboxes import domain_of
 from sendtrail.domain.routing.rules import Rules
 from sendtrail.domain.sending import emails, scheduling
 from sendtrail.domain.sending.domains import DomainBook
@@ -95,7 +94,7 @@ class EmailIntake(Decider[EmailRequest]):
 def _check_sender(
     key: ApiKey, item: Item, tenancy: Tenancy, domains: DomainBook, now: datetime
 ) -> None:
-    if not (domain := domain_of(item.email.get("from", ""))):
+    if not (domain := emails.sender_domain(item.email.get("from", ""))):
         return  # Its template has one.
     if item.tenant:
         owners = {follow_merges(tenancy.merges, o) for o in tenancy.nearest_owners(domain, now)}

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -27,6 +28,10 @@ _LINE_BREAK = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 _RESERVED_HEADER = re.compile(r"from|sender|return-path|to|cc|bcc|resent-.*", re.IGNORECASE)
 
 
+# Few senders write all the mail.
+_sendable_sender, sender_domain = lru_cache(1024)(sendable), lru_cache(1024)(domain_of)
+
+
 def read_mailboxes(given: str | Sequence[str] | None, field: str) -> list[str]:
     """Return them as they leave, or raise a ValueError that names the one at fault."""
     listed = [given] if given and isinstance(given, str) else given or []
@@ -35,7 +40,7 @@ def read_mailboxes(given: str | Sequence[str] | None, field: str) -> list[str]:
     mailboxes: list[str] = []
     try:
         for text in listed:
-            mailboxes.append(sendable(text.strip()))
+            mailboxes.append((_sendable_sender if field == "from" else sendable)(text.strip()))
     except ValueError as error:
         place = field if isinstance(given, str) else f"{field}[{len(mailboxes)}]"
         raise ValueError(f"`{place}` must be an email address. {str(error).rstrip('.')}") from None
@@ -129,7 +134,7 @@ def new_message(
         idempotency_key=idempotency_key,
         journey_id=journey_id or (NO_JOURNEY_WITH_ATTACHMENTS if attachments else NO_JOURNEY),
         recipient=recipients[0],
-        domain=domain_of(email.get("from", "")),
+        domain=sender_domain(email.get("from", "")),
         state=state,
         reason=reason,
         created_at=now,
