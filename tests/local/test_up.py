@@ -82,6 +82,9 @@ def test_a_newcomer_sees_the_sandbox_work_and_then_goes_live_with_a_clean_slate(
     assert [answer["status"] for answer in answers] == ["queued", "duplicate"]
     [email] = wait_for(lambda: up.report("sandbox", "mail"))
     assert (email["to"], email["subject"]) == (["ida@example.com"], "Reset your password, Ida")
+    [sdk_call] = [line for line in up.output().splitlines() if line.startswith("  env ")]
+    assert len({paste(sdk_call).communicate()[0] for _ in range(2)}) == 1
+    wait_for(lambda: len(up.report("sandbox", "mail")) == 2)
     check_printed_commands(up)
     check_the_sandboxs_endpoint(up)
     [switches] = up.report("sandbox", "set", "--drop-replays", "1")

@@ -39,6 +39,8 @@ class Message(msgspec.Struct, frozen=True):
     email: dict[str, Any] | None  # as rendered, for a test key only
     outcome: str | None = None
     bounce: Bounce | None = None
+    recipients: list[str] = []  # of to, cc and bcc
+    left_out: list[str] = []  # those that were suppressed, while the others got it
 
 
 class MessageSummary(msgspec.Struct, frozen=True):
