@@ -21,7 +21,7 @@ from benchmarks.rig import account, fresh_rig
 from benchmarks.workload import Workload
 from sendtrail.domain.journeys.journey import parse_journey
 from sendtrail.domain.journeys.store import apply_journey
-from sendtrail.domain.sending import holds, log, queries
+from sendtrail.domain.sending import holds, messages
 from sendtrail.local.first_try import sample_key
 from sendtrail.resend.client import open_http
 
@@ -31,6 +31,7 @@ _ENVELOPE_BYTES = 260
 LONE_EMAILS = 20
 ATTACHMENT_BYTES = 5_000_000
 _MOST_BYTES_AT_ONCE = 16_000_000  # Beyond that the API may ask for a retry.
+_MAIL_OF_A_TENANT = "sendtrail.outgoing WHERE coalesce(tenant, '@' || domain) = %s"
 _FROM = "a@resend.dev"  # which is no tenant's
 
 
@@ -74,7 +75,7 @@ class Bench:
         usual.account()
 
     def accept_once(self):
-        """Return the rate of one round of small requests, whose mail is then canceled."""
+        """Return the rate of one round of small requests, whose mail is then discarded."""
         return self._accept_round(self._journey_request, self._count, SMALL_BYTES, CONNECTIONS)[0]
 
     def dispatch(self, rounds):
@@ -101,14 +102,14 @@ class Bench:
             finally:
                 stop.set()
         print(f"  {uploading.result()} attachments of {ATTACHMENT_BYTES / 1e6:g} MB came meanwhile")
-        print(f"  {self._cancel(draining):,} emails were still waiting at the end")
+        print(f"  {self._discard(draining):,} emails were still waiting at the end")
 
     def _accept_round(self, request, count, size, connections):
         """The mail is held, so that the stand-in takes no CPU."""
         holds.pause(self._db, "tenant", tenant := _name())
         requests = [request(tenant, size) for _ in range(count)]
         result = self._rig.time(partial(post_all, self._port, requests, connections), count)
-        account(count, {"stored": self._cancel(tenant)})
+        account(count, {"stored": self._discard(tenant)})
         return result
 
     def _backlog(self, count):
@@ -139,13 +140,15 @@ class Bench:
             time.sleep(dice.uniform(0.1, 0.4))  # so that they meet the rate limit at any phase
             post_all(self._port, [self._journey_request(tenant, SMALL_BYTES, trigger)], 1)
             self._await_sent(tenant, sent)
-        query = "SELECT accepted_at - created_at FROM sendtrail.outgoing WHERE tenant = %s"
+        query = f"SELECT accepted_at - created_at FROM {_MAIL_OF_A_TENANT}"
         delays = [delay.total_seconds() for (delay,) in self._db.execute(query, [tenant])]
         print(f"  a lone reset leaves in {median(delays):.3f} s, at most {max(delays):.3f} s")
 
-    def _cancel(self, tenant):
-        waiting = queries.tenants_by_id(self._db, queries.Filter(tenant))
-        return log.cancel_messages(self._db, list(waiting))
+    def _discard(self, tenant):
+        """Canceling would make an event of each, and the next round would pay for those."""
+        query = f"DELETE FROM {_MAIL_OF_A_TENANT} AND state IN ('queued', 'held')"
+        with messages.changing(self._db):
+            return self._db.execute(query, [tenant]).rowcount
 
     def _count_mail(self):
         recipients, query = [], {"limit": 100}
@@ -182,10 +185,7 @@ class Bench:
         return http_post(path, headers, json.dumps(body).encode())
 
     def _await_sent(self, tenant, count):
-        query = """
-            SELECT count(accepted_at) FROM sendtrail.outgoing
-            WHERE coalesce(tenant, '@' || domain) = %s
-        """
+        query = f"SELECT count(accepted_at) FROM {_MAIL_OF_A_TENANT}"
         deadline = time.monotonic() + 600
         while self._db.execute(query, [tenant]).fetchone() < (count,):
             if time.monotonic() > deadline:
