@@ -9,26 +9,26 @@ import sys
 import time
 from contextlib import contextmanager
 from functools import partial
-from ipaddress import ip_network
 from pathlib import Path
 from statistics import median
 
 import aiohttp
 import httpx
 import uvloop
+from confluent_kafka import TopicCollection
 
 from benchmarks import report
 from benchmarks.rig import COMMAND, account, fresh_rig
 from benchmarks.workload import Workload
+from sendtrail.domain.push import endpoints, leases
+from sendtrail.domain.push.model import Endpoint, Position
 from sendtrail.domain.push.signing import new_secret
-from sendtrail.domain.tenants.reach import ALL_TENANTS
+from sendtrail.infra.database import database_time, transaction
 from sendtrail.infra.kafka.seeking import stable_ends
 from sendtrail.infra.service import webhook_url
 from sendtrail.local import probes
 from sendtrail.local.ports import choose_ports, is_listening
 from sendtrail.local.process import Program
-from sendtrail.operations import endpoints
-from sendtrail.operations.caller import Caller, Context
 from sendtrail.sandbox.delivery import signed_headers
 
 _LOOPBACK = "127.0.0.1/32"
@@ -179,19 +179,26 @@ class Bench:
 
     def _add_endpoints(self):
         rig, names = self.rig, self.workload.tenant_names
-        rig.cluster.require_topics([rig.topics.output_spec(rig.topics.of_tenant(n)) for n in names])
+        topics = [rig.topics.of_tenant(name) for name in names]
+        rig.cluster.require_topics([rig.topics.output_spec(topic) for topic in topics])
         query = "INSERT INTO sendtrail.tenants (name, format) SELECT unnest(%s::text[]), 'avro'"
         rig.db.execute(query, [names])
-        partitions = [(rig.topics.of_tenant(name), 0) for name in names]
+        now = database_time(rig.db)
+        with transaction(rig.db):
+            for name, topic_id in zip(names, self._topic_ids(topics), strict=True):
+                owner = {"id": f"ep_{name}", "tenant": name, "route": None}
+                target = {"url": f"{self.url}/{name}", "secret": new_secret()}
+                endpoints.add(rig.db, Endpoint(**owner, **target, starts_at=now, created_at=now))
+                leases.begin(rig.db, owner["id"], Position(topic_id, {}, now))
+
+    def _topic_ids(self, topics):
+        """All in one question, where the operation that adds an endpoint connects for each."""
+        rig, partitions = self.rig, [(topic, 0) for topic in topics]
         rig.supervisor.wait_until(
-            "kafka", lambda: len(stable_ends(rig.cluster, partitions)) == len(names)
+            "kafka", lambda: len(stable_ends(rig.cluster, partitions)) == len(topics)
         )
-        allowed = {"push_allowed_networks": (ip_network(_LOOPBACK),)}
-        caller = Caller("benchmark", ["admin"], ALL_TENANTS)
-        context = Context(rig.db, rig.settings.model_copy(update=allowed), caller)
-        for name in names:
-            request = endpoints.AddEndpoint(tenant=name, url=f"{self.url}/{name}")
-            endpoints.add_endpoint(context, request)
+        asked = rig.cluster.admin.describe_topics(TopicCollection(topics), request_timeout=60)
+        return [str(asked[topic].result().topic_id) for topic in topics]
 
 
 async def _post_in_a_bare_loop(url, webhooks):

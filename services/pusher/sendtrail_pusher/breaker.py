@@ -9,7 +9,7 @@ from sendtrail.domain.push.model import Delivery, Health
 from sendtrail_pusher.client import Answer
 
 RETRY_FOR = timedelta(days=3)
-DISABLE_AFTER = timedelta(days=5)
+_DISABLE_AFTER, _LASTING_FAILURE = timedelta(days=5), timedelta(days=1)
 ANNOUNCE_AFTER = timedelta(minutes=1)
 MOST_CONCURRENT = 32
 _FEWEST_CONCURRENT = 2  # so that one event that hangs leaves room for the others
@@ -66,6 +66,11 @@ class CircuitBreaker:
 
     def is_probe_due(self, now: datetime) -> bool:
         return not self._is_paused(now) and (not self._probe_at or now >= self._probe_at)
+
+    def should_disable(self, now: datetime, event_failing_since: datetime) -> bool:
+        """A quiet endpoint may not have been tried for weeks, so one failure now is not enough."""
+        has_lasted = self.is_open or now - event_failing_since >= _LASTING_FAILURE
+        return has_lasted and now - (self.health.failing_since or now) >= _DISABLE_AFTER
 
     def probe_at_once(self) -> None:
         self._probe_at = None

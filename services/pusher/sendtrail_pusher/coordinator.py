@@ -20,14 +20,13 @@ from sendtrail.infra.web import DatabaseThreads
 from sendtrail_pusher import metrics, reports
 from sendtrail_pusher.reader import OVERHEAD_BYTES
 from sendtrail_pusher.reports import Report
-from sendtrail_pusher.worker import Shared, Worker
+from sendtrail_pusher.worker import CONNECTIONS, Shared, Worker
 
 log = structlog.get_logger()
 
 _LEASE_SECONDS = leases.LEASE.total_seconds()
 # Each endpoint gets an equal share of these, within limits.
 _BUFFER_BYTES, _SMALLEST_BUFFER, _LARGEST_BUFFER = 48 * 2**20, 8 * 2**10, 2**20
-_CONNECTIONS = 1024
 _LOADING_SECONDS = 0.5  # in one round
 
 
@@ -104,6 +103,8 @@ class Coordinator:
                 enabled = endpoints.enabled_versions(db).items()
                 self._ours = {id_: v for id_, v in enabled if _owner(id_, pushers) == self._id}
                 self._seen = seen
+            if len(pushers) > 1:  # No other can take an endpoint that still has this one's name.
+                leases.release_all_but(db, self._id, held)
             untaken = self._ours.keys() - held.keys()
             taken = leases.take(db, self._id, untaken) if untaken else {}
             stale = [
@@ -133,7 +134,7 @@ class Coordinator:
             worker.note_queue(has_any=endpoint_id in changes.waiting)
         # One that hangs never gets beyond two connections, and so takes nothing from the others.
         busy = sum(len(w.tasks) > 1 and w.breaker.concurrency > 2 for w in workers.values())
-        self._shared.connections_each = max(2, _CONNECTIONS // max(1, busy))
+        self._shared.connections_each = max(2, CONNECTIONS // max(1, busy))
         failing = sum(bool(worker.breaker.health.failing_since) for worker in workers.values())
         metrics.ENDPOINTS.labels("failing").set(failing)
         metrics.ENDPOINTS.labels("active").set(len(workers) - failing)

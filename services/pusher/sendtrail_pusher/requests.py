@@ -24,7 +24,9 @@ class RequestBuilder:
         if "user-agent" not in map(str.lower, endpoint.headers):
             headers["User-Agent"] = "Sendtrail"
         lines = (f"{name}: {value}\r\n" for name, value in (headers | endpoint.headers).items())
-        self._head = f"POST {url.raw_path_qs} HTTP/1.1\r\n{''.join(lines)}".encode()
+        # A token in the query may be signed as it is spelled, and yarl would undo some escapes.
+        target = URL(endpoint.url, encoded=endpoint.url.isascii()).raw_path_qs
+        self._head = f"POST {target} HTTP/1.1\r\n{''.join(lines)}".encode()
 
     def build(self, delivery: Delivery) -> bytes:
         event_id, body, now = delivery.event_id, delivery.body, int(time.time())

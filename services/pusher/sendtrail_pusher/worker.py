@@ -18,6 +18,7 @@ from sendtrail_pusher.reports import Report
 from sendtrail_pusher.requests import RequestBuilder
 
 KEPT_RESPONSE_BYTES = 1024
+CONNECTIONS = 1024  # that the busy endpoints share
 _IDLE_SECONDS = 4  # Node's servers close an idle connection after 5.
 _RATE_SLACK_SECONDS = 0.01  # by which a late timer may be made up for
 _SLOW_DOWN = (429, 503)
@@ -31,6 +32,7 @@ class Shared:
     attempts: list[NewAttempt] = field(default_factory=list)  # that are not stored yet
     may_send_until: float = 0  # Later, another pusher may have taken over.
     connections_each: int = breaker.MOST_CONCURRENT
+    connections: int = 0
 
 
 class Worker:
@@ -117,8 +119,14 @@ class Worker:
             return
         if self._idle:
             self._idle.pop().set()
-        else:
-            self.tasks.add(asyncio.create_task(self._work()))
+        # The shares are set once in a round, and a burst to many endpoints comes sooner.
+        elif len(self.tasks) < 2 or self._shared.connections < 2 * CONNECTIONS:
+            self._shared.connections += 1
+            self.tasks.add(task := asyncio.create_task(self._work()))
+            task.add_done_callback(self._count_ended)
+
+    def _count_ended(self, _task: object) -> None:
+        self._shared.connections -= 1
 
     def _wake_all(self) -> None:
         while self._idle:
@@ -245,7 +253,7 @@ class Worker:
         since = self.breaker.health.failing_since or now
         if now - since >= breaker.ANNOUNCE_AFTER and since != self._announced:
             report.is_failing, self._announced = True, since
-        if answer.status == 410 or now - since >= breaker.DISABLE_AFTER:
+        if answer.status == 410 or self.breaker.should_disable(now, first):
             report.endpoint = endpoint  # as it was when the request began
             report.disabled = "gone" if answer.status == 410 else "failing"
             self.stop()

@@ -187,16 +187,14 @@ def test_after_a_410_it_gets_all_that_it_missed_though_kafka_has_dropped_it(shop
 def test_the_tenant_is_told_of_a_failing_endpoint_and_days_of_failure_disable_it(shop):
     age = "UPDATE sendtrail.endpoint_progress SET failing_since = now() - %s WHERE endpoint_id = %s"
     with shop.context.db.transaction():  # before the pusher sees them
-        lately, for_days = shop.endpoint(lambda _: 500), shop.endpoint(lambda _: 500)
+        lately, for_days = shop.endpoint(lambda _: 500), shop.endpoint(lambda _: 503)
         shop.context.db.execute(age, [timedelta(minutes=2), lately.id])
         shop.context.db.execute(age, [timedelta(days=5), for_days.id])
-    shop.events(1)
-    wait_for(lambda: len(own_events(shop)) == 2)
-    assert {e.payload["data"]["endpoint_id"]: e.type for e in own_events(shop)} == {
-        lately.id: "sendtrail.endpoint.failing",
-        for_days.id: "sendtrail.endpoint.disabled",
-    }
+    shop.events(5)
+    told = {(lately.id, "sendtrail.endpoint.failing"), (for_days.id, "sendtrail.endpoint.disabled")}
+    wait_for(lambda: told <= {(e.payload["data"]["endpoint_id"], e.type) for e in own_events(shop)})
     assert shop.details(for_days).disabled_reason == "failing"
+    assert shop.details(lately).state == "failing"
 
 
 def test_a_test_event_one_event_and_a_span_can_be_sent(shop):

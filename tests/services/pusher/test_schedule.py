@@ -49,6 +49,17 @@ def test_retries_that_keep_failing_stop_no_new_event():
     assert circuit.admits(NOW, 0, retry=False)
 
 
+def test_one_failure_after_quiet_weeks_does_not_disable_an_endpoint():
+    circuit, day = CircuitBreaker(Health(failing_since=NOW)), timedelta(days=1)
+    fail(circuit, later := NOW + 30 * day, 503)
+    assert not circuit.should_disable(later, later)
+    assert circuit.should_disable(later + day, later)
+    for _ in range(4):
+        fail(circuit, later, 503)
+    assert circuit.should_disable(later, later)
+    assert not circuit.should_disable(NOW + 4 * day, NOW)
+
+
 @pytest.mark.parametrize(
     ("header", "seconds"),
     [

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import msgspec
+from psycopg.errors import LockNotAvailable
 from psycopg.pq import TransactionStatus
 
 from sendtrail.domain.push.endpoints import STATE
@@ -18,6 +19,11 @@ from sendtrail.infra.database import Database, database_time
 LEASE = timedelta(seconds=10)
 _LIVE = f"sendtrail.pushers WHERE seen_at > now() - interval '{LEASE.total_seconds()} seconds'"
 _PATIENCE_SECONDS = 2
+_LOCKING = """
+    SELECT id FROM sendtrail.endpoints JOIN sendtrail.endpoint_progress ON endpoint_id = id
+    WHERE id = ANY(%(ids)s) AND {} FOR SHARE OF endpoints {skip}
+    FOR NO KEY UPDATE OF endpoint_progress {skip}
+"""
 
 
 @dataclass(frozen=True)
@@ -52,13 +58,11 @@ def begin(db: Database, endpoint_id: str, position: Position) -> None:
 
 
 def take(db: Database, pusher: str, ids: Collection[str]) -> dict[str, tuple[Position, Health]]:
-    """Take those of the endpoints that no other running pusher holds."""
+    """Take those of the endpoints that no other running pusher holds, and nobody is changing."""
+    is_free = f"coalesce(pusher, '') NOT IN (SELECT id FROM {_LIVE} AND id <> %(pusher)s)"
     query = f"""
         UPDATE sendtrail.endpoint_progress SET pusher = %(pusher)s
-        WHERE endpoint_id IN (
-            SELECT endpoint_id FROM sendtrail.endpoint_progress WHERE endpoint_id = ANY(%(ids)s)
-               AND coalesce(pusher, '') NOT IN (SELECT id FROM {_LIVE} AND id <> %(pusher)s)
-            FOR NO KEY UPDATE SKIP LOCKED)
+        WHERE endpoint_id = ANY(ARRAY({_LOCKING.format(is_free, skip="SKIP LOCKED")}))
         RETURNING endpoint_id, position::text, last_success_at, failing_since, last_error,
                   paused_until
     """
@@ -70,13 +74,24 @@ def take(db: Database, pusher: str, ids: Collection[str]) -> dict[str, tuple[Pos
 
 
 def held_among(db: Database, pusher: str, ids: Collection[str]) -> set[str]:
-    """Return those that the pusher still holds. None is changed before the transaction ends."""
-    query = """
-        SELECT id FROM sendtrail.endpoints JOIN sendtrail.endpoint_progress ON endpoint_id = id
-        WHERE id = ANY(%s) AND pusher = %s
-        FOR SHARE OF endpoints FOR NO KEY UPDATE OF endpoint_progress
+    """Return those that the pusher still holds. None is changed before the transaction ends.
+
+    An endpoint whose change takes long, such as its deletion with a large queue, is left out.
+    Waiting for it would stop all the others.
     """
-    return {endpoint_id for (endpoint_id,) in db.execute(query, [list(ids), pusher])}
+
+    def lock(skip: str) -> set[str]:
+        query = _LOCKING.format("pusher = %(pusher)s", skip=skip)
+        return {id_ for (id_,) in db.execute(query, {"pusher": pusher, "ids": list(ids)})}
+
+    try:
+        with db.transaction():
+            db.execute(f"SET LOCAL lock_timeout = '{_PATIENCE_SECONDS}s'")
+            held = lock("")
+            db.execute("SET LOCAL lock_timeout = DEFAULT")
+    except LockNotAvailable:
+        held = lock("SKIP LOCKED")
+    return held
 
 
 def advance(db: Database, progress: Mapping[str, tuple[Position, Health]]) -> None:
@@ -97,6 +112,17 @@ def advance(db: Database, progress: Mapping[str, tuple[Position, Health]]) -> No
 def release(db: Database, ids: Collection[str]) -> None:
     query = "UPDATE sendtrail.endpoint_progress SET pusher = NULL WHERE endpoint_id = ANY(%s)"
     db.execute(query, [list(ids)])
+
+
+def release_all_but(db: Database, pusher: str, kept: Collection[str]) -> None:
+    """Let go of endpoints that the pusher has dropped without a last report."""
+    query = """
+        UPDATE sendtrail.endpoint_progress SET pusher = NULL WHERE endpoint_id = ANY(ARRAY(
+            SELECT endpoint_id FROM sendtrail.endpoint_progress
+            WHERE pusher = %s AND endpoint_id NOT IN (SELECT unnest(%b::text[]))
+            FOR NO KEY UPDATE SKIP LOCKED))
+    """
+    db.execute(query, [pusher, list(kept)])
 
 
 def forget_failures(db: Database, endpoint_id: str) -> datetime | None:
