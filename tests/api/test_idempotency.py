@@ -139,4 +139,7 @@ def test_a_tenant_is_made_once_and_a_replay_started_once(api, deployment):
 def test_each_change_says_whether_it_may_run_again_after_a_crash():
     unsafe = [e.path for e in ENDPOINTS if e.is_change and not (e.is_atomic or e.is_repeatable)]
     # Each could act on more the second time: on messages that are unknown again, or at Resend.
-    assert set(unsafe) <= {"/messages/resolve", "/webhooks/sync"}
+    acting_on_more = {"/messages/resolve", "/webhooks/sync"}
+    # These wait for Kafka or for the pushers, which no transaction may do.
+    waiting = {"/endpoints", "/tenants/{tenant}/endpoints", "/endpoints/{id}/rotate"}
+    assert set(unsafe) <= acting_on_more | waiting

@@ -52,8 +52,9 @@ def test_the_consoles_cookie_gives_no_access(app):
     with httpx.Client(base_url=console_url(app.deployment.settings)) as browser:
         browser.get(issue_link(app.db, app.deployment.settings, "ida", "admin"))
         assert browser.get("/activity").status_code == 200
-        [session] = browser.cookies.values()
-        for headers in ({}, {"authorization": f"Bearer {session}"}):
+        as_keys = [{"authorization": f"Bearer {value}"} for value in browser.cookies.values()]
+        assert as_keys
+        for headers in ({}, *as_keys):
             assert browser.get("/api/v1/jobs", headers=headers).status_code == 401
 
 

@@ -133,6 +133,7 @@ class _Retention:
 
 
 def run(settings: Settings) -> None:
+    log.info("starting")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
     if 0 <= soft < wanted:

@@ -38,6 +38,11 @@ def test_a_diagnosis_tells_stuck_mail_from_a_lost_event(deployment, resend):
     resend.await_first_tries()
     deployment.settle("gap-monitor")
     assert diagnoses("list") == {}
+    # The diagnoses stay for a while, in case the dismissal is undone.
+    deployment.sql(
+        "UPDATE sendtrail.deliveries SET dismissed_at = dismissed_at - interval '1 hour' "
+        "RETURNING email_id"
+    )
     wait_for(lambda: deployment.sql("SELECT count(*) FROM sendtrail.inquiries") == [(0,)])
 
 

@@ -52,7 +52,8 @@ def doctor(deployment):
 
 
 def test_with_no_service_running_nothing_is_called_well(deployment, resend):
-    unchecked = {("arrivals", "unknown"), ("gaps", "unknown"), ("recovery", "warning")}
+    unchecked = {(check, "unknown") for check in ("arrivals", "gaps", "reputation")}
+    unchecked.add(("recovery", "warning"))
     with receiving(lambda *_: 403) as proxy:
         resend.ours.url = proxy
         assert doctor(deployment) == {("services", "failed"), ("gateway", "failed"), *unchecked}

@@ -119,7 +119,9 @@ def test_a_journey_is_applied_read_and_previewed_as_json(api):
     definition = api.admin.get("/journeys/w").json()["definition"]
     changed = definition | {"name": "Welcome", "version": made["version"]}
     assert api.admin.put("/journeys/w", json=changed).json()["created"] is False
-    assert refusal(api.admin.put("/journeys/w", json=changed)) == (409, "conflict")
+    assert api.admin.put("/journeys/w", json=changed).is_success  # A repeat overwrites nothing.
+    stale = changed | {"name": "Hello"}
+    assert refusal(api.admin.put("/journeys/w", json=stale)) == (409, "conflict")
     for source in ({"id": "w"}, {"journey": definition}):
         preview = api.admin.post("/journeys/preview", json=source | {"variables": {"name": "Ida"}})
         assert preview.json()["steps"][0]["subject"] == "Reset your password, Ida"

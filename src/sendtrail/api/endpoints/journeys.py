@@ -6,7 +6,7 @@ _VERSION = "/journeys/{id}/versions/{number}"
 ENDPOINTS = [
     Endpoint("GET", "/journeys", journeys.list_journeys),
     Endpoint("POST", "/journeys/preview", journey_previews.preview_journey),
-    Endpoint("POST", "/journeys/test", journey_previews.send_test_email),
+    Endpoint("POST", "/journeys/test", journey_previews.send_test_email, atomic=True),
     Endpoint("GET", "/journeys/{id}", journeys.get_journey),
     Endpoint("PUT", "/journeys/{id}", journeys.apply_journey),
     Endpoint("GET", "/journeys/{id}/versions", journeys.list_journey_versions),
