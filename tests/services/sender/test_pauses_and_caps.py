@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 import pytest
 
 from sendtrail.domain.routing import merges
@@ -64,6 +65,19 @@ def test_a_tag_can_be_paused_for_all_tenants(stores):
     ids = stores.queue(tenant="acme", tags=[DIGEST]) + stores.queue(tags=[DIGEST])
     holds.pause(stores.db, "tag", DIGEST)
     assert (drain(stores), stores.states(ids)) == (set(), [PAUSED] * 2)
+
+
+def test_a_tags_pause_holds_mail_that_the_first_release_queued(stores):
+    def queue(value, html=""):
+        email = {"html": html, "tags": [{"name": "category", "value": value}]}
+        return stores.queue(email=msgspec.json.encode(email).decode(), tags=None)
+
+    digest = queue("digest")
+    others = queue("digests") + queue("reset", '{"name":"category","value":"digest"}')
+    assert holds.any_tagged(stores.db, digest, DIGEST)
+    assert not holds.any_tagged(stores.db, others, DIGEST)
+    holds.pause(stores.db, "tag", DIGEST)
+    assert (drain(stores), stores.states(digest)) == (set(others), [PAUSED])
 
 
 def test_a_mistaken_pause_is_refused_or_warned_of(stores):

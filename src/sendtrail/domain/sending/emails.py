@@ -145,6 +145,6 @@ def new_message(
         variables=variables,
         other_recipients=recipients[1:] or None,
         left_out=left_out or None,
-        tags=[f"{name}={value}" for name, value in tags.items()] or None,
+        tags=[f"{name}={value}" for name, value in tags.items()],
         attachments=attachments if is_kept else None,
     )

@@ -152,8 +152,11 @@ def list_pauses(db: Database, reach: Reach) -> list[Pause]:
 
 
 def any_tagged(db: Database, message_ids: list[str], tag: str) -> bool:
-    query = "SELECT FROM sendtrail.outgoing WHERE id = ANY(%s) AND %s = ANY(tags) LIMIT 1"
-    return db.execute(query, [message_ids, tag]).rowcount > 0
+    query = f"""
+        SELECT FROM sendtrail.outgoing
+        WHERE id = ANY(%(ids)s) AND {obstacles.has_tag("%(tag)s::text")} LIMIT 1
+    """
+    return db.execute(query, {"ids": message_ids, "tag": tag}).rowcount > 0
 
 
 def read_breaker(db: Database) -> Breaker | None:

@@ -24,8 +24,16 @@ ENDING = f"""
               (SELECT ARRAY['suppressed', reason] FROM sendtrail.suppressions
                WHERE address = (SELECT sendtrail.suppression_key(recipient)) AND reason <> '') END
 """
+
+
+def has_tag(tag: str) -> str:
+    """For a row of MESSAGES. One from version 0.1.0 has its tags only in its email's JSON."""
+    in_json = f"""'{{"name":"' || replace({tag}, '=', '","value":"') || '"}}'"""
+    return f"coalesce({tag} = ANY(tags), strpos(email, {in_json}) > 0)"
+
+
 # For a row of MESSAGES. A tenant's pause also holds the mail of the names merged into it.
-IS_PAUSED = """
+IS_PAUSED = f"""
     EXISTS (
         WITH RECURSIVE paused (scope, name, whose) AS (
             SELECT scope, name, CASE scope WHEN 'tenant' THEN name ELSE tenant END COLLATE "C"
@@ -33,7 +41,7 @@ IS_PAUSED = """
             UNION SELECT scope, name, tenant FROM sendtrail.merges JOIN paused ON target = whose)
         SELECT FROM paused WHERE whose IN ('', owner)
             AND CASE scope WHEN 'journey' THEN name = journey_id
-                           WHEN 'tag' THEN name = ANY(tags) ELSE true END)
+                           WHEN 'tag' THEN {has_tag("name")} ELSE true END)
 """
 
 
