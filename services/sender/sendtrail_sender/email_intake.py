@@ -15,6 +15,7 @@ from sendtrail.domain.suppressions.store import Suppressed
 from sendtrail.domain.tenants.tenancy import Tenancy, follow_merges
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database, database_time
+from sendtrail.infra.text import storable
 from sendtrail_sender.deciding import Answer, Decider, Draft, Submission, answer_of
 from sendtrail_sender.email_request import EmailRequest, Item, in_batch, read_email_request
 
@@ -85,7 +86,9 @@ class EmailIntake(Decider[EmailRequest]):
                 if request.batch_validation == "strict" or refusal.code == "unavailable":
                     return in_batch(index, refusal)
                 # The cause is kept with the key for ever, so it must name nobody.
-                rejections.append((index, _ADDRESS.sub("(an address)", str(refusal))))
+                rejections.append(
+                    (index, storable(_ADDRESS.sub("(an address)", str(refusal)), 2000))
+                )
         is_suppressed = made and all(message.state == "suppressed" for message in made)
         status, ids = "suppressed" if is_suppressed else "queued", [message.id for message in made]
         return Draft(Send(request.fingerprint, status, ids, rejections or None), made)
@@ -128,6 +131,7 @@ def _message(
         suppressed={} if due_at > now and request.key.mode == "live" else reasons,
         attachments=item.attachments,
     )
+    message.key_is_bound = bool(request.key.tenant)
     if item.tenant != request.tenant:
         message.key_tenant = ""
     return message

@@ -2,25 +2,31 @@
 
 import hashlib
 import re
-from typing import Any, Self, override
+from typing import Annotated, Self, override
 
 import msgspec
 
 from sendtrail.domain.access.keys import ApiKey
 from sendtrail.domain.events.tags import KEY_TAG, MESSAGE_TAG, check_tag_text
 from sendtrail.domain.sending import attachments, emails
-from sendtrail.domain.sending.attachments import Attachment, Attachments
+from sendtrail.domain.sending.attachments import Attachments
 from sendtrail.domain.sending.sends import Identity
+from sendtrail.domain.tenants.names import check_tenant_name
 from sendtrail.errors import RefusedError
 from sendtrail_sender.deciding import Submission
+from sendtrail_sender.short_lists import ATTACHMENTS, ShortList
 
 MAX_EMAIL_BYTES = 5 * 1024 * 1024  # without its attachments
 MAX_BATCH_BYTES = 40 * 1024 * 1024
 MAX_EMAILS = 100
 MAX_TAGS = 72  # With our three, that is Resend's 75.
+MAX_VARIABLES = 1000
 _KEY = re.compile(r"[^\x00-\x1f\x7f]{1,256}")
 _NULL = msgspec.Raw(b"null")
 _Mailboxes = str | list[str] | None
+_Variables = Annotated[
+    dict[str, str | int | float | bool | None], msgspec.Meta(max_length=MAX_VARIABLES)
+]
 
 
 class NamedError(RefusedError):
@@ -42,7 +48,7 @@ class _Tag(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 class _Template(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     id: str
-    variables: dict[str, Any] | None = None
+    variables: _Variables | None = None
 
 
 class _Attached(msgspec.Struct):
@@ -88,25 +94,8 @@ class EmailRequest(msgspec.Struct, frozen=True):
         return [(key, self.key.mode, self.tenant or "")] if key else []
 
 
-class _ShortList[Element]:
-    """Decodes a JSON array, and stops at the first element too many. A `list` would read all."""
-
-    def __init__(self, element: type[Element], most: int, what: str) -> None:
-        places = [(f"n{place}", element, None) for place in range(most)]
-        row = msgspec.defstruct("row", places, array_like=True, forbid_unknown_fields=True)
-        self._decoder, self._too_many = msgspec.json.Decoder(row), f"at most {most} {what}"
-
-    def decode(self, text: bytes | memoryview | msgspec.Raw) -> list[Element]:
-        try:
-            row = msgspec.structs.astuple(self._decoder.decode(text))
-        except msgspec.ValidationError as error:
-            raise ValueError(f"give a list of {self._too_many} ({error})") from None
-        return [element for element in row if element is not None]
-
-
 _BODY, _ATTACHED = msgspec.json.Decoder(_Body), msgspec.json.Decoder(_Attached)
-_BATCH = _ShortList(msgspec.Raw, MAX_EMAILS, "emails")
-_ATTACHMENTS = _ShortList(Attachment, attachments.MAX_COUNT, "attachments")
+_BATCH = ShortList(msgspec.Raw, MAX_EMAILS, "emails")
 
 
 def read_email_request(given: Submission, key: ApiKey, tenant_tag: str) -> EmailRequest:
@@ -116,6 +105,8 @@ def read_email_request(given: Submission, key: ApiKey, tenant_tag: str) -> Email
     ):
         message = "An Idempotency-Key has 1 to 256 printable characters."
         raise NamedError("invalid_idempotency_key", message)
+    if key.tenant:
+        check_tenant_name(key.tenant)  # It goes in a tag.
     items: list[Item | RefusedError]
     if given.batch_validation:
         items = _read_batch(given, key, tenant_tag)
@@ -240,7 +231,7 @@ def _tags(given: list[_Tag]) -> dict[str, str]:
 
 def _attachments(text: msgspec.Raw) -> Attachments | None:
     try:
-        return None if text == _NULL else attachments.read_attachments(_ATTACHMENTS.decode(text))
+        return None if text == _NULL else attachments.read_attachments(ATTACHMENTS.decode(text))
     except (ValueError, RecursionError) as error:
         raise NamedError("invalid_attachment", str(_refusal(error))) from None
 

@@ -1,5 +1,6 @@
 """Reading a request to send, and the fingerprint that tells whether two are the same."""
 
+import codecs
 import hashlib
 import json
 import re
@@ -19,13 +20,16 @@ from sendtrail.domain.sending.emails import Email
 from sendtrail.domain.sending.sends import Identity
 from sendtrail.domain.tenants.names import check_tenant_name
 from sendtrail.errors import RefusedError
+from sendtrail_sender.short_lists import ATTACHMENTS
 
 MAX_BODY_BYTES = 256 * 1024  # besides the attachments
 MAX_DEPTH = 20
 MAX_KEY_LENGTH = 256
 
+_LIMIT = f"{MAX_BODY_BYTES // 1024} KiB"
 _NOT_AN_ADDRESS = "`to` must be one email address."
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*+)"')
+_NULL = msgspec.Raw(b"null")
 _TagValue = str | int | bool | None
 _Empty = Annotated[list[Any], msgspec.Meta(max_length=0)]  # how PHP and Lua write an empty map
 
@@ -49,6 +53,11 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
     headers: dict[str, str] | _Empty | None = None
     attachments: list[Attachment] | None = None
     send_at: str | None = None
+
+
+class _Attached(msgspec.Struct):
+    attachments: msgspec.Raw = _NULL
+    capitalised: msgspec.Raw = msgspec.field(name="Attachments", default=_NULL)
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -94,7 +103,6 @@ class SendRequest(msgspec.Struct, frozen=True):
         return [(self.literal_key, mode, tenant), (self.idempotency_key, mode, tenant)]
 
 
-_NULL = msgspec.Raw(b"null")
 _DECODER = msgspec.json.Decoder(_Body)
 _FIELDS = {name.replace("_", ""): name for name in _Body.__struct_fields__}
 
@@ -139,11 +147,10 @@ def read_request(
 
 
 def _decode(body: bytes | memoryview) -> _Body:
-    if (
-        encoding := json.detect_encoding(bytes(body[:4]))
-    ) != "utf-8":  # It has a byte order mark, say.
-        body = str(body, encoding).encode()
-    if len(body) <= MAX_BODY_BYTES:
+    body = _in_utf_8(body)
+    if len(body) > MAX_BODY_BYTES:
+        _check_size(body)
+    else:
         with suppress(msgspec.ValidationError):
             return _DECODER.decode(body)
     fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
@@ -156,16 +163,33 @@ def _decode(body: bytes | memoryview) -> _Body:
     if len(fields := dict(named)) < len(named):
         raise msgspec.ValidationError("A field is given twice, in two spellings")
     attached = fields.pop("attachments", None)
-    if len(body) - (0 if attached is None else len(attached)) > MAX_BODY_BYTES:
-        message = f"The body is over {MAX_BODY_BYTES // 1024} KiB, not counting its attachments."
-        raise RefusedError("too_large", message)
     given = _DECODER.decode(msgspec.json.encode(fields))
     if attached is not None:  # They are read where they lie, since they may be 40 MB.
         try:
-            given.attachments = msgspec.json.decode(attached, type=list[Attachment])
-        except msgspec.ValidationError as error:
+            given.attachments = ATTACHMENTS.decode(attached)
+        except ValueError as error:
             raise msgspec.ValidationError(f"In `attachments`: {error}") from None
     return given
+
+
+def _in_utf_8(body: bytes | memoryview) -> bytes | memoryview:
+    encoding = json.detect_encoding(bytes(body[:4]))
+    if encoding == "utf-8":
+        return body
+    if encoding == "utf-8-sig":
+        return memoryview(body)[len(codecs.BOM_UTF8) :]
+    if len(body) > MAX_BODY_BYTES:
+        raise RefusedError("too_large", f"A body over {_LIMIT} must be in UTF-8.")
+    return str(body, encoding).encode()
+
+
+def _check_size(body: bytes | memoryview) -> None:
+    """It builds nothing from the body, which may have millions of fields."""
+    attached = msgspec.json.decode(body, type=_Attached)
+    sizes = [len(raw) for raw in msgspec.structs.astuple(attached) if raw != _NULL]
+    if len(body) - max(sizes, default=0) > MAX_BODY_BYTES:
+        message = f"The body is over {_LIMIT}, not counting its attachments."
+        raise RefusedError("too_large", message)
 
 
 def _options(given: _Body) -> Options:

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sendtrail.domain.access.scopes import Scope
 from sendtrail.domain.archive import queries as archive
 from sendtrail.domain.events.model import data_in
 from sendtrail.domain.sending import messages, metrics, queries, scheduling
@@ -12,7 +11,7 @@ from sendtrail.domain.sending.states import State
 from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database, database_time
-from sendtrail.operations.caller import no_such
+from sendtrail.operations.caller import Caller, no_such
 from sendtrail.operations.messages import as_seen, caller_with_key
 
 _CONTENTS = ("cc", "bcc", "reply_to", "html", "text", "topic_id")
@@ -23,12 +22,13 @@ _LAST_EVENTS |= {"recorded": "sent", "expired": "failed"}
 
 def get_email(db: Database, key_digest: bytes, email_id: str) -> dict[str, Any]:
     """Return it in the shape of Resend's `GET /emails/{id}`."""
-    message = _find(db, key_digest, "email:read", email_id)
+    caller = caller_with_key(db, key_digest, "email:read")
+    message = _find(db, caller, email_id)
     heard = _first_event(db, message)
-    if message.journey_id and message.mode == "live":
-        email = {}  # The caller did not write it, and it may hold a reset link.
-    else:
+    if _may_read_contents(db, caller, message):
         email = message.email or {name: heard.get(name) for name in ("from", "subject")}
+    else:
+        email = {}
     last_event = _LAST_EVENTS.get(message.outcome, message.outcome.removeprefix("email."))
     is_scheduled = message.due_at > message.created_at
     return {
@@ -74,9 +74,17 @@ def cancel_email(db: Database, key_digest: bytes, email_id: str) -> str:
     return message.id
 
 
-def _find(db: Database, key_digest: bytes, scope: Scope, email_id: str) -> MessageDetail:
+def _may_read_contents(db: Database, caller: Caller, message: MessageDetail) -> bool:
+    """Not if a journey wrote it, or the platform for this tenant: it may hold a reset link."""
+    if message.mode == "test":
+        return True
+    if message.journey_id:
+        return False
+    return caller.reach is ALL_TENANTS or queries.is_from_a_bound_key(db, message.id)
+
+
+def _find(db: Database, caller: Caller, email_id: str) -> MessageDetail:
     """By our id, or by Resend's."""
-    caller = caller_with_key(db, key_digest, scope)
     if email_id.startswith("stm_"):
         chosen = Filter(caller.reach, [email_id], mode=caller.mode)
     else:
@@ -87,7 +95,8 @@ def _find(db: Database, key_digest: bytes, scope: Scope, email_id: str) -> Messa
 
 
 def _find_to_change(db: Database, key_digest: bytes, email_id: str) -> MessageDetail:
-    if (message := _find(db, key_digest, "email:send", email_id)).journey_id:
+    message = _find(db, caller_with_key(db, key_digest, "email:send"), email_id)
+    if message.journey_id:
         advice = "To cancel it, use POST /api/v1/messages/{id}/cancel."
         raise RefusedError("invalid_request", f"This email is a step of a journey. {advice}")
     return message

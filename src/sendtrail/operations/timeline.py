@@ -99,7 +99,7 @@ def _timeline(context: Context, name: str) -> Timeline | None:
     if stored:
         message = as_seen_in_detail(db, caller, stored)
         entries = _steps(message) + entries
-        outcomes = outcomes or dict.fromkeys(message.recipients, message.state)
+        outcomes = dict.fromkeys(message.recipients, message.state) | outcomes
         outcomes |= dict.fromkeys(message.left_out, "suppressed")
         # A viewer gets the subject masked, and a key only what it may see of the contents.
         email = (stored if caller.masked else message).email or {}

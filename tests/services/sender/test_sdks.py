@@ -149,5 +149,5 @@ def test_twenty_of_the_largest_attachments_at_once_hold_up_nothing_in_bounded_me
     shared.await_state([upload.result() for upload in uploads], "sent")
     assert [email["attachments"] for email in shared.mail(to)] == [[attached(content)]] * 20
     print(f"{(most - before) / 1e6:.0f} MB more at the most; {passed} emails passed the uploads")
-    assert most - before < 300e6  # They are 840 MB together.
+    assert most - before < 250e6  # They are 840 MB together.
     assert passed >= 5

@@ -87,15 +87,15 @@ def _describe(given: Attachment) -> dict[str, Any]:
     return fields | {"path": given.path} if given.path else fields
 
 
-def _content(raw: msgspec.Raw) -> bytes | bytearray:
+def _content(raw: msgspec.Raw, *, is_in_buffer: bool = False) -> bytes | bytearray:
     try:
         match bytes(memoryview(raw)[:1]):
             case b'"':
                 return _from_base64(raw)
             case b"[":
                 return _from_numbers(memoryview(raw)[1:-1])
-            case b"{":
-                return _content(msgspec.json.decode(raw, type=_Buffer).data)
+            case b"{" if not is_in_buffer:  # Each level would be read through once more.
+                return _content(msgspec.json.decode(raw, type=_Buffer).data, is_in_buffer=True)
         return msgspec.json.decode(raw, type=None) or b""
     except ValueError, TypeError, RecursionError:
         raise ValueError("`content` must be base64, or a list of bytes") from None

@@ -47,13 +47,14 @@ class NewMessage(msgspec.Struct, gc=False):
     left_out: list[str] | None = None
     tags: list[str] | None = None
     key_tenant: str | None = None
+    key_is_bound: bool | None = None
     attachments: Attachments | None = None  # last, since it has a table of its own
 
 
 _COLUMNS = ", ".join([*NewMessage.__struct_fields__[:-1], "attachment_bytes"])
 _COPY = f"COPY sendtrail.outgoing ({_COLUMNS}) FROM STDIN (FORMAT binary)"
 _COPY_TYPES = ["text", "text", "integer", *["text"] * 8, *["timestamptz"] * 4, "text", "text"]
-_COPY_TYPES += [*["text[]"] * 3, "text", "integer"]
+_COPY_TYPES += [*["text[]"] * 3, "text", "boolean", "integer"]
 
 
 def add(db: Database, messages: Sequence[NewMessage]) -> None:

@@ -201,6 +201,11 @@ def subjects_of(db: Database, ids: Sequence[str]) -> dict[str, str | None]:
     return dict(db.execute(query, [list(ids)]).fetchall())
 
 
+def is_from_a_bound_key(db: Database, message_id: str) -> bool:
+    query = "SELECT FROM sendtrail.outgoing WHERE id = %s AND key_is_bound"
+    return db.execute(query, [message_id]).rowcount > 0
+
+
 def find_message(db: Database, chosen: Filter) -> MessageDetail | None:
     """Return the newest that matches, with its events, and its contents while they are kept."""
     if not (message := next(list_messages(db, 1, chosen), None)):
