@@ -21,7 +21,8 @@ from sendtrail_sender.deciding import Decider, Submission
 from sendtrail_sender.group_commit import AWAY, BUSY, GroupCommit
 from sendtrail_sender.render_queue import RenderJob, RenderQueue
 
-_DEADLINE_SECONDS, _DEADLINE_SECONDS_IF_LARGE = 10, 60
+# A large request may stand behind 15 others of 40 MB.
+_DEADLINE_SECONDS, _DEADLINE_SECONDS_IF_LARGE = 10, 240
 
 
 class Writers(NamedTuple):

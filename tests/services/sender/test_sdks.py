@@ -131,6 +131,7 @@ def test_twenty_of_the_largest_attachments_at_once_hold_up_nothing_in_bounded_me
         parts = (body[start : start + 2**20] for start in range(0, len(body), 2**20))
         headers = {"authorization": f"Bearer {key}", "content-length": str(len(body))}
         answer = httpx.post(f"{shared.url}/emails", content=parts, headers=headers, timeout=300)
+        assert answer.status_code == 200, answer.text
         return answer.json()["id"]
 
     def watch_memory():
