@@ -23,7 +23,10 @@ class Pager:
 
 
 def pager(
-    context: RequestContext, shown: int, cursor: str | None, count: Callable[[], Total | int]
+    context: RequestContext,
+    shown: int,
+    cursor: str | None,
+    count: Callable[[], Total | int] = lambda: Total(0, more=True),
 ) -> Pager:
     """`cursor` is the page's `next`. The last page knows the total, and does not call `count`."""
     after, skipped = context.text("after"), context.number("skipped") or 0

@@ -7,13 +7,15 @@ from functools import partial
 import msgspec
 from pydantic import Field
 
+from sendtrail.domain.jobs import store as jobs
 from sendtrail.domain.jobs.runner import Steps, Work
-from sendtrail.domain.jobs.store import Lease, Progress
+from sendtrail.domain.jobs.store import Job, Lease, Progress
 from sendtrail.domain.push import archived, attempts, endpoints, queue
 from sendtrail.domain.push.attempts import Attempt as Attempt
 from sendtrail.domain.push.model import Delivery, Endpoint, Span
 from sendtrail.domain.push.queue import Failure as Failure
 from sendtrail.domain.push.queue import FailureState
+from sendtrail.domain.tenants.reach import ALL_TENANTS
 from sendtrail.errors import RefusedError
 from sendtrail.infra.database import Database, database_time, transaction
 from sendtrail.infra.settings import Settings
@@ -26,6 +28,7 @@ from sendtrail.operations.paging import Page, PageRequest
 TEST_TYPE = "sendtrail.test"
 _MOST_URGENT = 100  # They pass the circuit breaker, so their number is bounded.
 _READ_AT_ONCE = 2000
+_RESENDS_LISTED = 5
 
 
 class ListAttempts(PageRequest, EndpointId):
@@ -128,8 +131,22 @@ def resend_span(context: Context, request: ResendSpan) -> JobChange:
     if request.since >= until:
         message = "`since` must be in the past, and before `until`."
         raise RefusedError("invalid_request", message, field="since")
-    arguments = {"endpoint_id": endpoint.id, "span": Span((request.since, ""), until)}
-    return start_job(context, "resend", msgspec.to_builtins(arguments), tenant=endpoint.tenant)
+    span = Span((request.since, ""), until)
+    arguments = msgspec.to_builtins({"endpoint_id": endpoint.id, "span": span})
+    # Unlike its arguments, a job's result is kept after its end.
+    result: dict[str, object] = {"endpoint_id": endpoint.id}
+    return start_job(context, "resend", arguments, tenant=endpoint.tenant, result=result)
+
+
+@query("endpoints:read", for_tenants=True)
+def list_resends(context: Context, request: EndpointId) -> list[Job]:
+    """List the latest jobs that sent an endpoint a span of time again, the newest first."""
+    reach, own = context.caller.reach, {"endpoint_id": find_endpoint(context, request.id).id}
+    is_tenant = reach is not ALL_TENANTS
+    found = jobs.list_jobs(
+        context.db, _RESENDS_LISTED, reach, kind="resend", result_has=own, hide_causes=is_tenant
+    )
+    return list(found)
 
 
 def _enabled(context: Context, endpoint_id: str) -> Endpoint:

@@ -1,7 +1,7 @@
 """Emails whose events do not add up, and how long a send may wait for its outcome."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Annotated, Self
 
@@ -46,12 +46,17 @@ class GapFilter(Request):
         return [name for name in GapFilter.model_fields if getattr(self, name) is not None]
 
     def describe(self) -> str:
-        given = self.model_dump(mode="json", include=set(self.given))
-        if self.email_ids:
-            given["email"] = " ".join(given.pop("email_ids")[:10])
-        for name in given.keys() & {"kind", "diagnosis"}:
-            given[name] = given[name].replace("_", " ")
-        return ", ".join(f"{name}: {value}" for name, value in given.items() if value) or "all"
+        ids = self.email_ids or []
+        phrases = [
+            self.tenant and f"of {self.tenant}",
+            ids and (f"of {len(ids):,} emails" if ids[1:] else f"of the email {ids[0]}"),
+            self.recipient and f"to {self.recipient}",
+            self.kind and f"of the kind “{self.kind.replace('_', ' ')}”",
+            self.diagnosis and f"diagnosed as “{self.diagnosis.replace('_', ' ')}”",
+            self.since and f"from {self.since.astimezone(UTC):%Y-%m-%d %H:%M} UTC on",
+            self.until and f"from before {self.until.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
+        ]
+        return ", ".join(filter(None, phrases)) or "all"
 
 
 class ListGaps(GapFilter, PageRequest):

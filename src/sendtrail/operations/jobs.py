@@ -45,7 +45,13 @@ def describe_progress(job: Job) -> str:
 
 
 def start_job(
-    context: Context, kind: str, arguments: object, *, tenant: str | None, total: int | None = None
+    context: Context,
+    kind: str,
+    arguments: object,
+    *,
+    tenant: str | None,
+    total: int | None = None,
+    result: dict[str, object] | None = None,
 ) -> JobChange:
     """For the operations that begin long work. `kind` is a key of `JOB_KINDS`."""
     job = store.add(
@@ -55,6 +61,7 @@ def start_job(
         tenant=tenant,
         started_by=context.caller.name,
         total=total,
+        result=result,
         reserved=isinstance(context, ForegroundContext),
     )
     return JobChange(job)

@@ -122,6 +122,9 @@ def test_a_span_queues_what_passes_the_filter_and_no_other_tenants_event(context
     job = sending.resend_span(context, sending.ResendSpan(id=made.id, since="1h")).job
     assert run_here(context, job.id, lambda _: None)
     assert queued(context, made) == [bounce]
+    [resend] = sending.list_resends(context, EndpointId(id=made.id))
+    assert (resend.id, resend.state, resend.done) == (job.id, "done", 1)
+    assert sending.list_resends(context, EndpointId(id=add(context, tenant).id)) == []
     with pytest.raises(RefusedError, match="no event"):
         sending.resend_event(context, sending.ResendEvent(id=made.id, event_id=other))
 

@@ -23,6 +23,7 @@ def browser():
     expect.set_options(timeout=30_000)  # for a slow host
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=find_chromium())
+    expect.set_options(timeout=None)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A tenant sets up push in its portal, in Chromium, with a real pusher."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -13,8 +14,6 @@ from tests.support.waiting import wait_for
 from tests.support.webhooks import email_event
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tenant pages")]
-
-SOON = {"timeout": 30_000}
 
 
 def test_a_tenant_adds_an_endpoint_sees_it_fail_and_sends_again(scene, open_page):
@@ -41,12 +40,12 @@ def test_a_tenant_adds_an_endpoint_sees_it_fail_and_sends_again(scene, open_page
         assert (endpoint["tenant"], endpoint["types"]) == ("globex", ["email.bounced"])
         page.get_by_role("link", name="Go to the endpoint").click()
         press(page, "Send a test")
-        expect(page.get_by_role("row", name="A test event")).to_contain_text("200", **SOON)
+        expect(page.get_by_role("row", name="A test event")).to_contain_text("200")
         Webhook(secret).verify(*received[0])
 
         statuses.append(500)
         deployment.ingest([hook := email_event("bounced", tenant="globex")])
-        expect(page.get_by_text("Events that it has not taken")).to_be_visible(**SOON)
+        expect(page.get_by_text("Events that it has not taken")).to_be_visible()
         check_page(page, "portal-endpoint")
         console = open_page(**LOOKS["light"])
         console.goto(f"/endpoint?id={endpoint['id']}")
@@ -57,9 +56,15 @@ def test_a_tenant_adds_an_endpoint_sees_it_fail_and_sends_again(scene, open_page
         tries = len(received)
         press(page, "Send again")
         wait_for(lambda: hook.body in [body for body, _ in received[tries:]])
-        expect(page.get_by_text("Events that it has not taken")).to_be_hidden(**SOON)
+        expect(page.get_by_text("Events that it has not taken")).to_be_hidden()
         tested = deployment.run("endpoints", "test", endpoint["id"], "--json")
         assert (tested.returncode, json.loads(tested.stdout)["status"]) == (0, 200)
+
+        press(page, "Send a span again")
+        page.get_by_label("Since").fill("1d")
+        page.keyboard.press("Enter")
+        resend = page.locator("#resends li")
+        expect(resend).to_contain_text(re.compile(r"in its queue: [1-9].*Finished", re.DOTALL))
 
         press(page, "Edit")
         page.get_by_label("Types of event").fill("")

@@ -12,7 +12,6 @@ from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("journey editor")]
 
-expect.set_options(timeout=30_000)
 RECEIPT = (Path(__file__).parents[2] / "journeys/built/mjml.html").read_text()
 
 

@@ -168,6 +168,18 @@ def test_an_addresss_page_tells_what_became_of_each_email(scene, open_page):
     check_page(page, "fates")
 
 
+def test_messages_shows_a_transient_bounce_until_the_email_is_delivered(scene, open_page):
+    to, app = "full@mail.example", scene.app
+    app.await_state(ids := app.send(to=to), "sent")
+    scene.resend.await_first_tries()
+    email = {"to": [to], "email_id": app.get(ids[0])[1]["email_id"]}
+    page = open_page()
+    for kind, more in [("bounced", {"bounce": {"type": "Transient"}}), ("delivered", {})]:
+        ingest(scene, [created(timedelta(), kind, **email, **more)])
+        page.goto(f"/messages?to={to}")
+        expect(page.locator("tbody .badge")).to_have_text(kind)
+
+
 def test_only_the_gaps_that_were_counted_are_dismissed_and_that_can_be_undone(scene, open_page):
     emails = stuck(scene, "gapped", 3)
     answer = """
@@ -181,7 +193,7 @@ def test_only_the_gaps_that_were_counted_are_dismissed_and_that_can_be_undone(sc
     scene.deployment.sql(answer, "sent", emails[2].id)
     press(page, "Dismiss all 2")
     press(page.get_by_role("dialog", name="Dismiss these 2 gaps of gapped?"), "Dismiss all 2")
-    expect(page.get_by_role("status")).to_contain_text("Gaps dismissed: 2")
+    expect(page.get_by_role("status")).to_contain_text("2 (of gapped, diagnosed as “mail stuck”)")
     expect(page.locator("tbody tr")).to_have_count(1)
     check_page(page, "gaps-dismissed")
     other = open_page()

@@ -7,6 +7,7 @@ from sendtrail.operations import endpoints
 from sendtrail.operations.endpoints import EndpointId, EndpointWithSecret
 from sendtrail_console import filters
 from sendtrail_console.context import Page, Redirect, RequestContext, Routes, View, url
+from sendtrail_console.paging import pager
 
 routes = Routes()
 
@@ -17,19 +18,23 @@ _FAILURES_SHOWN = 10
 def listing(context: RequestContext) -> Page:
     fields = context.texts("route", "state", "after") | {"tenant": filters.tenant(context)}
     page = endpoints.list_endpoints(context, endpoints.ListEndpoints.parse(fields))
-    return Page("endpoints.html", {"page": page, "tenants": filters.tenant_names(context)})
+    values = {"page": page, "pager": pager(context, len(page.data), page.next)}
+    return Page("endpoints.html", values | {"tenants": filters.tenant_names(context)})
 
 
 @routes.view("/endpoint")
 def show(context: RequestContext) -> Page:
     failures = {"after": context.text("failures_after"), "limit": _FAILURES_SHOWN}
-    tried = context.texts("id", "event_id", "failed", "after")
+    chosen = context.texts("id", "event_id", "failed", "after")
+    tried = attempts.list_attempts(context, attempts.ListAttempts.parse(chosen))
     values = {
         "endpoint": endpoints.get_endpoint(context, _named(context)),
         "failures": attempts.list_failures(
             context, attempts.ListFailures.parse(context.texts("id") | failures)
         ),
-        "attempts": attempts.list_attempts(context, attempts.ListAttempts.parse(tried)),
+        "resends": attempts.list_resends(context, _named(context)),
+        "attempts": tried.data,
+        "pager": pager(context, len(tried.data), tried.next),
     }
     return Page("endpoint.html", values)
 

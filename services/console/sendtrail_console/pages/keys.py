@@ -3,14 +3,17 @@ from sendtrail.operations import keys
 from sendtrail.operations.operation import Request
 from sendtrail.operations.tenant_lists import list_tenant_names
 from sendtrail_console.context import Page, Redirect, RequestContext, Routes, url
+from sendtrail_console.paging import pager
 
 routes = Routes()
 
 
 @routes.view("/keys")
 def listing(context: RequestContext) -> Page:
+    page = keys.list_keys(context, keys.ListKeys.parse(context.texts("tenant", "after")))
     values = {
-        "page": keys.list_keys(context, keys.ListKeys.parse(context.texts("tenant", "after"))),
+        "page": page,
+        "pager": pager(context, len(page.data), page.next),
         "scopes": [scope for scope in SCOPES if context.caller.may(scope)],
         "tenants": list_tenant_names(context, Request()),
     }

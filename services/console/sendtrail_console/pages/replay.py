@@ -1,5 +1,5 @@
 from sendtrail.operations import jobs, replays
-from sendtrail.operations.paging import PageRequest, Total, all_rows
+from sendtrail.operations.paging import PageRequest, all_rows
 from sendtrail.operations.routes import list_routes
 from sendtrail_console import filters
 from sendtrail_console.context import Page, Redirect, RequestContext, Routes
@@ -25,7 +25,7 @@ def replay(context: RequestContext) -> Page:
             "counted_at": count and count.counted_at.isoformat(),
         },
         "replays": page.data,
-        "pager": pager(context, len(page.data), page.next, lambda: Total(0, more=True)),
+        "pager": pager(context, len(page.data), page.next),
         "routes": [route.name for route in all_rows(list_routes, context, PageRequest.parse({}))],
         "whats": _WHAT,
         "tenants": filters.tenant_names(context),

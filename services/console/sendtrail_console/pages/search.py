@@ -37,7 +37,7 @@ def search(context: RequestContext) -> Page | Redirect:
         "q": text,
         "addresses": addresses,
         "named": [(hit, _place_of(hit, text)) for hit in hits if hit.kind != "address"],
-        "pager": pager(context, len(addresses), cursor, lambda: Total(0, more=True)),
+        "pager": pager(context, len(addresses), cursor),
     }
     return Page("search.html", values, 200 if hits else 404)
 

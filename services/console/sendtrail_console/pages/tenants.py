@@ -3,6 +3,7 @@ from sendtrail.operations.paging import all_rows
 from sendtrail_console.context import Page, Redirect, RequestContext, Routes
 from sendtrail_console.pages.handover import handover_page
 from sendtrail_console.pages.tenant import MAX_LAG_AGE, back_to_tenant, domain_fields
+from sendtrail_console.paging import pager
 
 routes = Routes()
 
@@ -21,7 +22,8 @@ def listing(context: RequestContext) -> Page:
     slos = {
         row.tenant: row.slo for row in all_rows(gaps.list_slos, context, gaps.ListSlos.parse({}))
     }
-    return Page("tenants.html", {"page": page, "slos": slos, "states": list(_STATES)})
+    values = {"page": page, "pager": pager(context, len(page.data), page.next)}
+    return Page("tenants.html", values | {"slos": slos, "states": list(_STATES)})
 
 
 @routes.view("/tenants/add", "POST")

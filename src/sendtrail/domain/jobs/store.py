@@ -69,15 +69,17 @@ def add(
     started_by: str,
     total: int | None = None,
     reserved: bool = False,
+    result: dict[str, Any] | None = None,
 ) -> Job:
     """For as long as a lease, a reserved job goes only to a process that asks for it by id."""
     query = f"""
-        INSERT INTO sendtrail.jobs (id, kind, tenant, started_by, total, arguments, due_at)
-        VALUES (%s, %s, %s, %s, %s, %s::jsonb, now() + %s) RETURNING {_COLUMNS}
+        INSERT INTO sendtrail.jobs (id, kind, tenant, started_by, total, arguments, result, due_at)
+        VALUES (%s, %s, %s, %s, %s, %s::jsonb, %s::jsonb, now() + %s) RETURNING {_COLUMNS}
     """
     job_id = f"job_{secrets.token_hex(8)}"
     delay = LEASE if reserved else timedelta()
-    [row] = db.execute(query, [job_id, kind, tenant, started_by, total, _json(arguments), delay])
+    documents = _json(arguments), _json(result or {})
+    [row] = db.execute(query, [job_id, kind, tenant, started_by, total, *documents, delay])
     return Job(*row)
 
 
@@ -89,6 +91,7 @@ def list_jobs(
     job_id: str | None = None,
     kind: str | None = None,
     state: State | None = None,
+    result_has: dict[str, Any] | None = None,
     before: tuple[datetime, str] | None = None,
     hide_causes: bool = False,
 ) -> Iterator[Job]:
@@ -102,6 +105,7 @@ def list_jobs(
         "id = %s": job_id,
         "kind = %s": kind,
         "state = %s": state,
+        "result @> %s::jsonb": result_has and _json(result_has),
         "(created_at, id) < (%s, %s)": before,
     }
     return (Job(**row) for row in select_matching(db, query, conditions, limit))
