@@ -121,6 +121,11 @@ def test_each_figure_of_the_overview_opens_a_list_of_that_many(scene, open_page)
     said = re.search(r"reached no tenant: (\d+)", page.goto("/").text())[1]
     follow(page, "See unrouted")
     expect(page.locator("tbody tr")).to_have_count(int(said))
+    page.goto("/")
+    finding = page.locator(".health li", has_text="Sends with no outcome")
+    said = re.search(r"\d+", finding.inner_text())[0]
+    follow(finding, "See gaps")
+    expect(page.locator("tbody tr")).to_have_count(int(said))
     assert page.goto("/?tenant=nobody").status == 404
     expect(page.get_by_role("alert")).to_contain_text("There is no tenant 'nobody'")
 

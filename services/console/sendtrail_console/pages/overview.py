@@ -6,6 +6,7 @@ from typing import get_args
 from zoneinfo import ZoneInfo
 
 from sendtrail.domain.gaps.store import Kind
+from sendtrail.domain.health.checks import GAP_TITLES
 from sendtrail.domain.health.services import CONSUMERS
 from sendtrail.infra.durations import spell_duration
 from sendtrail.operations.rates import GetCounts, ListReadings, get_counts, list_readings
@@ -48,6 +49,7 @@ def overview(context: RequestContext) -> Page:
         "since": periods[0],
         "span": f"{count} whole {grain}s and the present one",
         "state": health,
+        "gap_kinds": {title: kind for kind, title in GAP_TITLES.items()},
         "totals": totals,
         "shares": {
             name: _percent(share)

@@ -39,7 +39,7 @@ _WEBHOOK_KNOWN_FOR = timedelta(minutes=3)
 _PROOF_KNOWN_FOR = timedelta(hours=1)
 _LONGEST_WAIT = timedelta(minutes=15)
 _GIB = 2**30
-_GAPS = {
+GAP_TITLES = {
     "no_outcome": "Sends with no outcome",
     "no_sent": "Outcomes with no send",
     "delayed": "Delayed deliveries",
@@ -203,7 +203,7 @@ def _recovery(state: Completeness) -> Iterator[Finding]:
 def check_gaps(db: Database, counts: dict[str, int], cure: str | None) -> list[Finding]:
     findings = [
         Finding("gaps", "warning", f"{what}: {counts[kind]:,}.", cure)
-        for kind, what in _GAPS.items()
+        for kind, what in GAP_TITLES.items()
         if counts[kind]
     ]
     if is_stale(read_watermark(db, "gap-monitor")):
