@@ -56,7 +56,7 @@ class GapFilter(Request):
             self.since and f"from {self.since.astimezone(UTC):%Y-%m-%d %H:%M} UTC on",
             self.until and f"from before {self.until.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
         ]
-        return ", ".join(filter(None, phrases)) or "all"
+        return ", ".join(str(phrase) for phrase in phrases if phrase) or "all"
 
 
 class ListGaps(GapFilter, PageRequest):
