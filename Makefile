@@ -20,7 +20,7 @@ test: setup
 
 test-full: setup
 	@$(BIN)/python -m tests.support.programs $(YES)
-	$(BIN)/pytest -n 3 --dist loadgroup -m slow $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup --timeout 600 -m slow $(ARGS)
 
 chaos: setup
 	$(BIN)/python -m tests.chaos $(ARGS)

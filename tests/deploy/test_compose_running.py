@@ -138,7 +138,7 @@ def test_every_panel_has_data_and_an_alert_reaches_alertmanager(compose, resend)
     for number, outcome in enumerate([["bounced"]] * 10 + [["delivered", "complained"]] * 3):
         resend.play("sent", *outcome, email=resend.new_email("spam", [f"{number}@mail.example"]))
     try:
-        wait_for(lambda: not without_data())
+        wait_for(lambda: not without_data(), 150)  # Tenants' lag is measured only every 30 s.
     finally:
         print("Without data:", without_data())
 

@@ -19,6 +19,18 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).last.click()
 
 
+def paste(page, selector, text):
+    """In one event. Playwright's `fill` makes Chromium lay the page out again for each line."""
+    page.focus(selector)
+    page.locator(selector).evaluate(
+        """(field, text) => {
+            field.value = text;
+            field.dispatchEvent(new InputEvent("input", { bubbles: true }));
+        }""",
+        text,
+    )
+
+
 def save(page):
     press(page, "Save")
     expect(page.get_by_role("status")).to_contain_text("Saved")
@@ -36,7 +48,7 @@ def test_a_journey_is_written_beside_its_preview_and_tested(scene, open_page):
     page.fill("[name=subject_0]", "Hi {{ nam }}")
     expect(page.locator("#rendered")).to_contain_text("Hi [nam]")
     page.fill("[name=subject_0]", "Hi {{ name }}")
-    page.fill("[name=html_0]", RECEIPT + script)
+    paste(page, "[name=html_0]", RECEIPT + script)
     expect(page.frame_locator("iframe").locator("body")).to_contain_text("[name 2]")
     sample = json.loads(page.input_value("[name=sample]"))
     assert sorted(sample) == ["action_url", "name", "order"]
@@ -71,7 +83,8 @@ def test_a_new_journey_is_saved_with_its_sample_and_locked(scene, open_page):
     page = open_page(**LOOKS["light"])
     page.goto("/journey")
     fields = {"id": "hi", "trigger_key": "hi", "from": "hello@acme.example"}
-    fields |= {"subject_0": "Hi", "html_0": RECEIPT, "sample": '{"name": "Ida"}'}
+    fields |= {"subject_0": "Hi", "sample": '{"name": "Ida"}'}
+    paste(page, "[name=html_0]", RECEIPT)
     for name, value in fields.items():
         page.fill(f"[name={name}]", value)
     press(page, "Add a step")
