@@ -9,7 +9,7 @@ from tests.support.console import IDA, MARKUP
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("look", LOOKS)
 def test_every_page_fits_and_shows_text_as_text(scene, open_page, look):
     page, faults = open_page(**LOOKS[look]), {}

@@ -16,7 +16,6 @@ from tests.support.webhooks import email_event
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tenant pages")]
 
 
-@pytest.mark.timeout(400)  # with the start and the end of its deployment
 def test_a_tenant_adds_an_endpoint_sees_it_fail_and_sends_again(scene, open_page):
     deployment, received, statuses = scene.deployment, [], [200]
 

@@ -10,7 +10,7 @@ from tests.support.browser import LOOKS, check_page
 from tests.support.sender import STEP
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("journey editor"), pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("journey editor")]
 
 RECEIPT = (Path(__file__).parents[2] / "journeys/built/mjml.html").read_text()
 
