@@ -18,9 +18,10 @@ run: .venv/installed
 test: setup
 	$(BIN)/pytest -n 6 --dist loadgroup -m "not slow" $(ARGS)
 
+# These start whole stacks, and more than two at once starve each other on two cores.
 test-full: setup
 	@$(BIN)/python -m tests.support.programs $(YES)
-	$(BIN)/pytest -n 3 --dist loadgroup --timeout 600 -m slow $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup --timeout 600 -m slow $(ARGS)
 
 chaos: setup
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -11,7 +11,7 @@ from tests.chaos.run import run
 from tests.chaos.servers import Servers
 from tests.support.deployment import Deployment
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), pytest.mark.xdist_group("cluster")]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), pytest.mark.xdist_group("servers")]
 
 SABOTAGED = [sys.executable, str(Path(__file__).with_name("sabotage.py"))]
 

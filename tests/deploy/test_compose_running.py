@@ -23,7 +23,7 @@ from tests.support.sender import Application
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), pytest.mark.xdist_group("compose")]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), pytest.mark.xdist_group("servers")]
 
 
 @pytest.fixture(scope="module")

@@ -26,7 +26,7 @@ from tests.support.sender import Application
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(300), pytest.mark.xdist_group("hosted")]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300), pytest.mark.xdist_group("servers")]
 
 
 def start_pgbouncer(supervisor, folder, server_url, user):
