@@ -12,7 +12,7 @@ from sendtrail.errors import SendtrailError
 from sendtrail.infra.service import WEBHOOK_PATH
 from sendtrail.local.ports import HOST
 from tests.support.deployment import SENDTRAIL, Deployment
-from tests.support.ports import free_ports
+from tests.support.ports import free_port
 from tests.support.resend import Resend
 from tests.support.sender import Application
 from tests.support.waiting import wait_for
@@ -92,11 +92,12 @@ class Rig:
     def _variables(self, name):
         service, _, number = name.partition(".")
         fronts, url = self.servers.fronts, self.deployment.variables["SENDTRAIL_DATABASE_URL"]
-        own_port = fronts[service] + int(number) if service in fronts else free_ports().gateway
+        own_port = fronts[service] + int(number) if service in fronts else free_port()
         listening = service in ("gateway", "sender", "console")
         return {
             "RESEND_API_URL": f"http://{HOST}:{fronts['resend']}",
             "SENDTRAIL_DATABASE_URL": make_conninfo(url, port=self.servers.database_proxy),
             "SENDTRAIL_INSTANCE_ID": "",
+            **({"SENDTRAIL_PORTAL_PORT": str(free_port())} if service == "console" else {}),
             **({f"SENDTRAIL_{service.upper()}_PORT": str(own_port)} if listening else {}),
         }

@@ -35,7 +35,7 @@ from sendtrail.local.supervisor import Supervisor, read_roster
 from sendtrail.operations.init import initialise
 from tests.support.command import run_command
 from tests.support.forking import ForkedCommand
-from tests.support.ports import free_ports
+from tests.support.ports import free_port, free_ports
 from tests.support.servers import ensure_template, on_server
 from tests.support.waiting import wait_for
 from tests.support.webhooks import SECRET
@@ -241,7 +241,7 @@ class Deployment(Observer):
             environment = os.environ | self.variables
             self._urls[name] = self.ports.metrics_url(service)
             if replica:
-                port = free_ports().gateway
+                port = free_port()
                 environment |= {"SENDTRAIL_INSTANCE_ID": replica, "SENDTRAIL_OPS_PORT": str(port)}
                 self._urls[name] = f"http://127.0.0.1:{port}/metrics"
             kind, command = (Program, launcher) if launcher else (ForkedCommand, [])
