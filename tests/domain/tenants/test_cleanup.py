@@ -188,8 +188,9 @@ def test_the_console_counts_removes_and_deletes(api):
     with connect(deployment.settings) as db:
         link = issue_link(db, deployment.settings, "ada", "admin")
     with closing(Visitor(console_url(deployment.settings), link)) as visitor:
-        page = visitor.submit("/tenants/confirm", name="globex").text
-        assert ("unconfirmed, resembles globex" in page, "More tenants" in page) == (True, True)
+        assert visitor.submit("/tenants/confirm", name="globex").status_code == 200
+        page = visitor.get("/tenants").text
+        assert ("unconfirmed, resembles globex" in page, "after=" in page) == (True, True)
         for state, action, outcome in [
             ("unconfirmed", "remove", "Removed 60 tenants"),
             ("removed", "delete", "Deleted 60 tenants"),
