@@ -204,6 +204,8 @@ def test_the_console_counts_removes_and_deletes(api):
         assert "one reads" in visitor.get("/activity").text
         assert added.status_code == 200
         assert visitor.submit("/tenants/add", name="two", domains="d.example").status_code == 409
-        moved = visitor.submit("/tenants/add", name="two", domains="d.example", move_domain="true")
+        moved = visitor.submit(
+            "/tenants/add", name="two", domains="d.example", if_owned="move_domain"
+        )
         assert "Moved d.example from one" in moved.text
     assert list(listed(api)) == ["globex", "globx", "one", "two"]
