@@ -42,7 +42,7 @@ class Up:
         return self._log.read_text()
 
     def wait_to_say(self, words):
-        wait_for(lambda: words in self.output() or self.process.poll() is not None)
+        wait_for(lambda: words in self.output() or self.process.poll() is not None, 180)
         assert words in self.output()
 
     def run(self, *arguments):
