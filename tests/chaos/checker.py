@@ -12,6 +12,7 @@ from sendtrail.domain.sending.sends import find_sends
 from sendtrail.infra.database import connect
 from sendtrail.infra.kafka.scanning import scan
 from tests.chaos.rig import SLO, patiently
+from tests.support.webhooks import Webhook
 
 _ALARM = re.compile(r'Traceback|"(log_truncated|records_lost|topic_replaced|topic_refused)"')
 _UNSETTLED = "SELECT count(*) FROM sendtrail.outgoing WHERE state IN ('queued', 'held', 'sending')"
@@ -44,9 +45,18 @@ def _emitted(rig):
     return rig.resend.do(lambda: [event.delivery for event in rig.resend.ours.events])
 
 
+def _own(rig):
+    """The sender tells of each message that a restore left unknown. These are routed once too."""
+    query = """
+        SELECT event_id, body FROM sendtrail.archive
+        WHERE source = 'sender' AND type = 'sendtrail.message.unknown'
+    """
+    return [Webhook(*row) for row in rig.deployment.sql(query)]
+
+
 def violations(rig, ledger):
     """Return examples of each kind of breach that there is, by its description."""
-    hooks = [*ledger.events, *_emitted(rig)]
+    hooks = [*ledger.events, *_emitted(rig), *_own(rig)]
     found = {
         "wrong answer": ledger.wrong_answers,
         "alarm in a log": _alarms(rig),
